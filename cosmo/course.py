@@ -16,6 +16,7 @@ from transformers import PrinterCallback, TrainerCallback
 from cosmo import evaluate
 from cosmo.arms import PARENT
 from cosmo.grading.grader import Grader
+from cosmo.hub import no_telemetry
 from cosmo.policy import Policy
 from cosmo.reward import Reward
 from cosmo.settings import Run
@@ -25,13 +26,14 @@ from cosmo.tasks.miniworld.generator import make_tasks
 from cosmo.train import trainer_config, training_prompts
 from cosmo.trainer import CosmoTrainer
 
-_SIZES: dict[str, Any] = {"prompts_per_step": 8, "micro_batch": 32, "max_new_tokens": 64, "save_every": 10**6}
+_SIZES: dict[str, Any] = {"prompts_per_step": 8, "micro_batch": 32, "max_new_tokens": 64}
 
 
 class Classroom:
     """Lessons are scored on the tuning tasks, so that trying things out cannot touch the study's held-out ones."""
 
     def __init__(self, start: Any = "undertrained", max_level: int = 3, task_count: int = 100) -> None:
+        no_telemetry()
         torch.set_num_threads(1)  # the tiny policy gains nothing from more
         self.run = Run(benchmark="miniworld", start=start, max_level=max_level, **_SIZES)
         self.grader = Grader(allow_list=True)

@@ -12,6 +12,13 @@ PROBE_SECONDS = 10
 _MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 
 
+def no_telemetry() -> None:
+    """TRL reports each new trainer to the Hub. The Hub's client reads its variable once, when it is imported."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+
+
 def unreachable(repo: str, filename: str, repo_type: str) -> str:
     """Why a file cannot be fetched, or '' if it can. The Hub's own clients retry for minutes."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url

@@ -1,6 +1,5 @@
 """One run: a policy, an arm and a seed, from the first sample to the finished folder."""
 
-import os
 import random
 import shutil
 from collections.abc import Callable, Sequence
@@ -20,6 +19,7 @@ from cosmo import evaluate
 from cosmo.config import CosmoConfig
 from cosmo.files import cached_json, write_json, write_jsonl
 from cosmo.grading.grader import Grader
+from cosmo.hub import no_telemetry
 from cosmo.journal import Journal, last_checkpoint
 from cosmo.machine import cores
 from cosmo.outcomes import Failure
@@ -34,7 +34,7 @@ from cosmo.trainer import CosmoTrainer
 
 def train(run: Run, out: Path, grader: Grader, on_step: Callable[[int], object] = lambda step: None) -> Path:
     """Make `out`/runs/<name>, and return it. A finished run is left as it is, and an interrupted one resumes."""
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    no_telemetry()
     world = PartialState(cpu=best_device()[0] == "cpu")
     identity = Identity.of(run, grader, world.num_processes)
     folder = out / "runs" / identity.name

@@ -1,6 +1,5 @@
 """Training SmolLM2-135M with LoRA on HumanEval, with real rewards and replay off, against stock `GRPOTrainer`."""
 
-import os
 import resource
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from trl import GRPOConfig, GRPOTrainer
 from cosmo.bench.common import Detail, Race, alone, humaneval, must
 from cosmo.config import CosmoConfig
 from cosmo.grading.grader import Grader
+from cosmo.hub import no_telemetry
 from cosmo.reward import Reward
 from cosmo.settings import Evaluation
 from cosmo.starts import load_policy
@@ -58,7 +58,7 @@ def _train(ours: bool, micro_batch: int, mode: str) -> dict[str, Any]:
     `gradient` is one step on short tasks, where some programs pass, without stop strings: stock TRL appends an end
     token after a stop string and trains on it, and the kit does not.
     """
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    no_telemetry()
     steps, new_tokens = (1, 24) if mode == "gradient" else (STEPS, NEW_TOKENS)
     with Grader(remember=False) as grader, tempfile.TemporaryDirectory() as folder:
         tasks = humaneval(grader, steps * PROMPTS, shortest=mode == "gradient")
