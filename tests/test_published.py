@@ -6,10 +6,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from cosmo.arms import PARENT
 from cosmo.records import read_records
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study
+from cosmo.study.findings import findings
 from cosmo.study.publish import readme_block
 from cosmo.study.results import PUBLISHED, Results
 from cosmo.tasks.miniworld.gallery import gallery
@@ -46,6 +48,27 @@ def test_the_arms_of_a_seed_had_one_start_and_one_budget(results):
         trained = runs.query("arm != 'untrained'")
         assert runs.groupby("seed")["start_checksum"].nunique().max() == trained["executions"].nunique() == 1
         assert trained.query("arm != 'grpo'")["optimizer_steps"].nunique() == 1
+
+
+def test_ablations_are_tabled_beside_their_parents_on_the_same_seeds(results):
+    _, table = tables.tables(results, claims.judge(results), compare_arms(results))["main_results"]
+    block = table[table["where"].str.endswith("ablations' seeds")].set_index("arm")
+    seeds = results.runs.query("arm == 'no-valence'")["seed"]
+    parent = results.runs.query("arm == 'cosmocore' and start == 'undertrained'").set_index("seed")
+    assert set(block.index) == {*PARENT, *PARENT.values()} and set(block["seeds"]) == {len(seeds)}
+    assert block["hallucination_rate"]["cosmocore"].startswith(f"{parent['hallucination_rate'][seeds].mean():.3f}")
+
+
+def test_the_parts_that_matter_are_named_from_the_runs():
+    results = Results(PUBLISHED)
+    for record in results.records.values():
+        arm, seed = record["settings"]["arm"], record["settings"]["seed"]
+        rate = {"no-pruning": 0.6, "plus-no-ageing": 0.25}.get(arm, 0.5)
+        record["after"]["hallucination_rate"] = rate + (rate != 0.5) * seed / 1e5
+    assert findings(compare_arms(results))[-1].endswith(
+        "Of 10 ablations of `cosmocore`, clearly worse: `no-pruning` (-20%); clearly better: none. "
+        "Of 7 ablations of `cosmocore-plus`, clearly worse: none; clearly better: `plus-no-ageing` (+50%)."
+    )
 
 
 def test_it_is_small_and_holds_no_weights_and_no_benchmark_text():

@@ -1,4 +1,4 @@
-"""Two answers in plain words, computed from the comparisons."""
+"""Answers in plain words, computed from the comparisons."""
 
 from typing import Any
 
@@ -10,23 +10,24 @@ from cosmo.study.results import place
 
 def findings(comparisons: pd.DataFrame) -> list[str]:
     tiny = comparisons[comparisons["start"] != "pretrained"]
-    return [text for text in (_affect(tiny.query("question == 'affect'")), _target(tiny)) if text]
+    affect, target, ablation = (tiny[tiny["question"] == name] for name in ("affect", "target", "ablation"))
+    return [text for text in (_affect(affect), _target(target), _parts(ablation)) if text]
 
 
 def _affect(rows: pd.DataFrame) -> str:
     if rows.empty:
         return ""
-    rivals = " and ".join(f"`{name}`" for name in rows["baseline"].unique())
-    better, worse = ((rows["finding"] == finding).sum() for finding in ("better", "worse"))
-    answer = "Yes" if better == len(rows) else "In part" if better else "None that these runs show"
-    return (
-        f"Any gain from affect? {answer}. Against {rivals}, `cosmocore` is clearly better in {better} of "
-        f"{len(rows)} comparisons, and clearly worse in {worse}."
-    )
+    better = rows["finding"] == "better"
+    answer = "Yes" if better.all() else "In part" if better.any() else "None that these runs show"
+    tallies = [
+        f"Against `{rival}`, `cosmocore` is clearly better in {(own == 'better').sum()} of {len(own)} comparisons, "
+        f"and clearly worse in {(own == 'worse').sum()}."
+        for rival, own in rows.groupby("baseline", sort=False)["finding"]
+    ]
+    return f"Any gain from affect? {answer}. {' '.join(tallies)}"
 
 
-def _target(comparisons: pd.DataFrame) -> str:
-    rows = comparisons.query("question == 'target'")
+def _target(rows: pd.DataFrame) -> str:
     if rows.empty:
         return ""
     figures = {claim["metric"]: claim["figure"] for claim in CLAIMS.values() if "figure" in claim}
@@ -39,6 +40,19 @@ def _target(comparisons: pd.DataFrame) -> str:
         f"{reached} of {len(against_uniform)} comparisons, and is clearly better than `success` or `uniform-nonzero` "
         f"in {beaten} of {len(rivals)}."
     )
+
+
+def _parts(rows: pd.DataFrame) -> str:
+    def named(own: pd.DataFrame, finding: str) -> str:
+        clear = own[own["finding"] == finding]
+        return ", ".join(f"`{row.arm}` ({signed(row.estimate)})" for row in clear.itertuples()) or "none"
+
+    answers = [
+        f"Of {len(own)} ablations of `{parent}`, clearly worse: {named(own, 'worse')}; "
+        f"clearly better: {named(own, 'better')}."
+        for parent, own in rows.query("metric == 'hallucination_rate'").groupby("baseline", sort=False)
+    ]
+    return f"Which part does the work on hallucinations? {' '.join(answers)}" if answers else ""
 
 
 def readable(comparisons: pd.DataFrame) -> pd.DataFrame:

@@ -34,7 +34,8 @@ def write_report(results: Results, figures: Path) -> pd.DataFrame:
     sections = []
     for name, (caption, table) in tables.tables(results, judged, compared).items():
         if len(table):
-            tables.write_table(figures / name, f"{caption}. Profile: {results.label}.", table)
+            notes = claims.notes(judged) if name == "claims" else ()
+            tables.write_table(figures / name, f"{caption}. Profile: {results.label}.", table, notes)
             sections.append(_section(caption, table))
     body = [
         f"<h1>CosmoCore: {html.escape(results.label)}</h1>",

@@ -1,6 +1,7 @@
 """A study's tables, and how each is written so that text stays text."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -40,12 +41,22 @@ def tables(results: Results, judged: pd.DataFrame, compared: pd.DataFrame) -> di
 
 def _means(results: Results, measures: list[str]) -> pd.DataFrame:
     rows = []
-    for key, runs in results.groups():
-        for arm, own in sorted(runs.groupby("arm", sort=False), key=lambda pair: pair[0] in PARENT):
+    for where, runs in _comparable(results):
+        for arm, own in runs.groupby("arm", sort=False):
             by_seed = own.groupby("seed")[measures].mean()
             cells = {measure: _mean(by_seed[measure]) for measure in measures}
-            rows.append({"where": place(*key), "arm": arm, "seeds": len(by_seed), **cells})
+            rows.append({"where": where, "arm": arm, "seeds": len(by_seed), **cells})
     return pd.DataFrame(rows)
+
+
+def _comparable(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Seeds differ more than most arms do, so ablations stand apart, beside their parents' runs of the same seeds."""
+    for key, runs in results.groups(ablations=False):
+        yield place(*key), runs
+    for key, runs in results.groups():
+        ablations = runs[runs["arm"].isin(list(PARENT))]
+        arms = [*ablations["arm"], *ablations["arm"].map(PARENT)]
+        yield f"{place(*key)}, ablations' seeds", runs[runs["arm"].isin(arms) & runs["seed"].isin(ablations["seed"])]
 
 
 def _mean(values: pd.Series) -> str:
@@ -81,9 +92,11 @@ def _latex_text(cell: object) -> str:
     return "".join(_LATEX.get(sign, "\\" * (sign in "&%$#_{}") + sign) for sign in " ".join(str(cell).split()))
 
 
-def write_table(stem: Path, caption: str, table: pd.DataFrame) -> None:
-    write_text(stem.with_suffix(".md"), f"{_markdown_text(caption)}\n\n{markdown(table)}")
-    write_text(stem.with_suffix(".tex"), f"% {' '.join(caption.split())}\n{latex(table)}")
+def write_table(stem: Path, caption: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:
+    below = "".join(f"\n{_markdown_text(note.replace('`', ''))}\n" for note in notes)
+    comments = "".join(f"% {' '.join(line.split())}\n" for line in (caption, *notes))
+    write_text(stem.with_suffix(".md"), f"{_markdown_text(caption)}\n\n{markdown(table)}{below}")
+    write_text(stem.with_suffix(".tex"), comments + latex(table))
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

@@ -52,7 +52,7 @@ def ablations(results: Results) -> Figure:
             rows = list(table[table["metric"] == metric].itertuples())
             for line, row in enumerate(rows):
                 _interval(axes, row, line, label=f"against {PARENT[row.arm]}")
-            _label(axes, [f"{r.arm}\n{place(r.experiment, r.start, r.variant)}, {judging.count(r)}" for r in rows], 0.5)
+            _label(axes, [f"{r.arm}\n{place(r.experiment, r.start, r.variant)}, {judging.count(r)}" for r in rows], 0.2)
         every[1].tick_params(labelleft=False)
     return finish(figure)
 
