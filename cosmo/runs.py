@@ -62,7 +62,7 @@ class Identity:
 
     def provenance(self, isolation: str, device: str) -> dict[str, Any]:
         return {
-            "commit": _commit(),
+            "commit": source_commit(),
             "versions": {"python": platform.python_version()}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "model_revision": self.revision,
@@ -80,13 +80,17 @@ class Identity:
         }
 
 
-def _commit() -> str | None:
-    root = Path(__file__).parent.parent
-    if not (root / ".git").exists():
+def source_commit(package: Path = Path(__file__).parent) -> str | None:
+    """It is `-dirty` if the package differs from the commit. New results, figures and docs do not count."""
+    if not (package.parent / ".git").exists():
         return None
+
+    def git(*arguments: str) -> str:
+        return subprocess.run(["git", *arguments], cwd=package, capture_output=True, text=True).stdout.strip()
+
     try:
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=12"]
-        return subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip() or None
+        commit = git("describe", "--always", "--abbrev=12")
+        return commit + "-dirty" * bool(git("status", "--porcelain", "--", ".")) if commit else None
     except OSError:
         return None
 

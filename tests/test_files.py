@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import subprocess
 import tracemalloc
 
 import pytest
@@ -12,6 +13,7 @@ from cosmo import records
 from cosmo.errors import CosmoError
 from cosmo.grade import grade_file
 from cosmo.records import read_records
+from cosmo.runs import source_commit
 from cosmo.settings import Tasks
 from cosmo.tasks.code_task import read_tasks
 
@@ -161,3 +163,20 @@ def test_memory_does_not_grow_with_the_samples(data, tmp_path):
             tracemalloc.stop()
 
     assert peak(4000) < peak(600) + 1_000_000  # the text grew by 13 MB
+
+
+def test_a_runs_commit_is_dirty_only_when_the_package_has_changed(tmp_path):
+    package = tmp_path / "cosmo"
+    package.mkdir()
+    assert source_commit(package) is None
+    for path in (package / "train.py", tmp_path / "README.md"):
+        path.write_text("first")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        subprocess.run([*git, *command], cwd=tmp_path, check=True, capture_output=True)
+    commit = source_commit(package)
+    assert len(commit) == 12
+    (tmp_path / "README.md").write_text("a new claims table")
+    assert source_commit(package) == commit
+    (package / "train.py").write_text("second")
+    assert source_commit(package) == f"{commit}-dirty"
