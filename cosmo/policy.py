@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from cosmo import sampler
 from cosmo.errors import CosmoError
+from cosmo.fast.decode import Completion
+from cosmo.files import cached_json, digest
 from cosmo.grading.grader import Grader
 from cosmo.outcomes import Failure, Verdict
 from cosmo.settings import Evaluation
@@ -71,6 +74,11 @@ class Policy:
     def __init__(self, model: Any, tokenizer: Any, settings: Evaluation) -> None:
         self.model, self.tokenizer, self.settings = model, tokenizer, settings
         self.prompter = Prompter(settings, tokenizer)
+        self._shared: dict[str, Path] = {}  # by checksum
+
+    def share_samples(self, folder: Path) -> None:
+        """Keep in `folder` what these weights sample, for every run that starts from them and never moves them."""
+        self._shared = {self.checksum(): folder}
 
     def checksum(self) -> str:
         """Of the trainable weights. A warm start's depend on the processor that made it."""
@@ -101,7 +109,8 @@ class Policy:
     ) -> list[Attempt]:
         """One graded program for each task. With `failures`, each is a repair of the one at its position."""
         prompts = [self.prompter.prompt(task, failures[i] if failures else None) for i, task in enumerate(tasks)]
-        completions = sampler.sample(
+        sample = partial(
+            sampler.sample,
             self.model,
             self.tokenizer,
             prompts,
@@ -111,6 +120,11 @@ class Policy:
             seed,
             on_batch=on_batch,
         )
+        if self._shared and (folder := self._shared.get(self.checksum())):
+            path = folder / f"{digest([prompts, temperature, seed])}.json"
+            completions = [Completion(**kept) for kept in cached_json(path, lambda: list(map(asdict, sample())))]
+        else:
+            completions = sample()
         texts = [self.prompter.text(completion.ids) for completion in completions]
         return [
             Attempt(task.task_id, text, graded.code, graded.verdict, sum(c.logps), sum(c.entropies) / len(c.ids))

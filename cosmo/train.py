@@ -61,8 +61,11 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     reward = Reward(training, grader, policy.prompter, identity.ratings)
     reward.check()
     weights = policy.checksum()
+    shared = folder.parent.parent / "starts" / f"{identity.start_key}-{weights}"
+    if not run.tiny:  # the tiny policy samples too quickly to be worth the disk
+        policy.share_samples(shared)
     start = cached_json(
-        folder.parent.parent / "starts" / f"{identity.start_key}-{weights}.json",
+        shared.with_suffix(".json"),
         lambda: _measure_start(policy, held_out, training[: round(2 * run.repair_share * prompt_count)], grader),
     )
     dataset = training_prompts(policy, training, [Failure(**f) for f in start["to_practise"]], prompt_count, run)

@@ -11,7 +11,7 @@ from cosmo import starts
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.hub import model_folder
 from cosmo.outcomes import Failure
-from cosmo.policy import load_tokenizer
+from cosmo.policy import Policy, load_tokenizer
 from cosmo.records import read_records
 from cosmo.reward import PATIENCE, Reward
 from cosmo.runs import read_run
@@ -110,3 +110,21 @@ def test_the_pretrained_start_of_miniworld(tokenizer, grader, tmp_path, monkeypa
     assert (read_run(folder)["settings"]["start"], read_run(folder)["counts"]["optimizer_steps"]) == ("pretrained", 4)
     adapter = AutoPeftModelForCausalLM.from_pretrained(folder / "model")  # no reward here, so this is the warm-up's
     assert any(weight.any() for name, weight in adapter.named_parameters() if "lora_B" in name)
+
+
+def test_samples_are_shared_only_while_the_weights_stand_still(grader, tasks, tokenizer, tmp_path):
+    def policy():
+        return Policy(toy.model(alphabet=range(len(tokenizer) - 1)), tokenizer, Evaluation(max_new_tokens=4))
+
+    def attempts(one):
+        asked = [(tasks[:1], 0, 1.0), (tasks[:1], 1, 1.0), (tasks[:1], 0, 0.0), (tasks[1:2], 0, 1.0)]
+        return [one.attempt(some, grader, seed, temperature) for some, seed, temperature in asked]
+
+    alone, first, second, passes = policy(), policy(), policy(), []
+    first.share_samples(tmp_path)
+    second.share_samples(tmp_path)
+    second.model.base_model.register_forward_hook(lambda *_: passes.append(1))
+    assert attempts(first) == attempts(second) == attempts(alone) and not passes
+    for moved in (alone, second):
+        moved.model.lm_head.weight.data *= -3
+    assert attempts(second) == attempts(alone) != attempts(first) and passes
