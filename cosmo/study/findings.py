@@ -24,7 +24,7 @@ def _affect(rows: pd.DataFrame) -> str:
         f"and clearly worse in {(own == 'worse').sum()}."
         for rival, own in rows.groupby("baseline", sort=False)["finding"]
     ]
-    return f"Any gain from affect? {answer}. {' '.join(tallies)}"
+    return f"Any fewer hallucinations or failed repairs from affect? {answer}. {' '.join(tallies)}"
 
 
 def _target(rows: pd.DataFrame) -> str:
