@@ -62,7 +62,7 @@ def _compare(results: Results, runs: pd.DataFrame, claim: dict[str, Any], arm: s
 def _untestable(ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
     if (dreams := ours["dream_episodes"].mean()) < MIN_DREAM_EPISODES:
         arm = ours["arm"].iloc[0]
-        return f"The Dream Queue of {arm} took {dreams:.0f} episodes in a run, and {MIN_DREAM_EPISODES} are needed."
+        return f"The Dream Queue of {arm} took {dreams:.1f} episodes in a mean run; {MIN_DREAM_EPISODES} are needed."
     before, after = theirs["start_hallucination_rate"].mean(), theirs["hallucination_rate"].mean()
     if after > before * (1 - MIN_BASELINE_FALL):
         return f"The baseline did not learn: its hallucination rate went from {before:.3f} to {after:.3f}."
