@@ -40,7 +40,9 @@ def load_model(folder: Path, tiny: bool = False) -> Any:
     device, dtype = best_device()
     transformers.logging.disable_progress_bar()
     try:
-        return AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32 if tiny else dtype).to(device)
+        # On a GPU, transformers would otherwise download kernels from the Hub and run them, and fail offline.
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32 if tiny else dtype, use_kernels=False)
+        return model.to(device)
     except (ValueError, OSError) as error:
         raise CosmoError(f"{folder} does not load as a causal language model: {str(error)[:200]}") from None
 

@@ -11,7 +11,7 @@ from cosmo import starts
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.hub import model_folder
 from cosmo.outcomes import Failure
-from cosmo.policy import Policy, load_tokenizer
+from cosmo.policy import Policy, load_model, load_tokenizer
 from cosmo.records import read_records
 from cosmo.reward import PATIENCE, Reward
 from cosmo.runs import read_run
@@ -128,3 +128,8 @@ def test_samples_are_shared_only_while_the_weights_stand_still(grader, tasks, to
     for moved in (alone, second):
         moved.model.lm_head.weight.data *= -3
     assert attempts(second) == attempts(alone) != attempts(first) and passes
+
+
+def test_a_loaded_model_asks_the_hub_for_no_kernels(tmp_path):
+    toy.model().save_pretrained(tmp_path)
+    assert not load_model(tmp_path).use_kernels
