@@ -2,13 +2,15 @@ import datetime
 import math
 import shutil
 from collections import Counter
+from contextlib import closing
 from itertools import islice
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cosmo.errors import Unavailable
+from cosmo.errors import GraderFault, Unavailable
+from cosmo.grading import sandbox
 from cosmo.grading.grader import Grader
 from cosmo.tasks.miniworld.compare import difference
 from cosmo.tasks.miniworld.corpus import examples, make_tokenizer, tiny_prompt
@@ -167,3 +169,13 @@ def test_rows_are_a_multiset(rows, rng):
     expected, shuffled = [{"a": a, "b": b} for a, b in rows], [[b, a] for a, b in rng.sample(rows, len(rows))]
     assert difference(["b", "a"], shuffled, expected, ordered=False) == ""
     assert difference(["b", "a"], shuffled + shuffled[:1], expected, ordered=False) == "wrong rows"
+
+
+@pytest.mark.parametrize("walls", [None, sandbox.ALLOW_LIST])
+@pytest.mark.parametrize("library", ["grpc_status", "zstandard", "pysail"])
+def test_an_engine_that_lacks_a_library_names_it(tmp_path, monkeypatch, walls, library):
+    (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{library!r}] = None")
+    plain = sandbox.environment
+    monkeypatch.setattr(sandbox, "environment", lambda home: plain(home) | {"PYTHONPATH": str(tmp_path)})
+    with closing(sandbox.Sandbox(engine="sail", walls=walls)) as engine, pytest.raises(GraderFault, match=library):
+        engine.run([{}])

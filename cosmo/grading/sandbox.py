@@ -128,6 +128,8 @@ class Sandbox:
     def _start(self) -> subprocess.Popen[bytes]:
         check_runnable(self.walls, self.engine)
         boot = _BOOT.format("portable" if self.walls == ALLOW_LIST else "server")
+        if self.engine:  # PySpark takes a __main__ with no file for a doctest, and exits silently if it lacks a library
+            boot = f"__file__ = 'jail'; {boot}"
         root = tempfile.mkdtemp(prefix="cosmo-sandbox-")
         config = json.dumps({**self.config, "memory": MEMORY_BYTES})
         server = subprocess.Popen(

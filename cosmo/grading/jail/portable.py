@@ -11,10 +11,6 @@ from typing import Any
 
 import psutil
 
-from .allow_list import refusal
-from .pipelines import runner
-from .session import connect, serve_sail
-
 
 def _answer(run: Any, job: dict[str, Any]) -> dict[str, Any]:
     """A thread cannot be stopped, so after a program that goes over a limit the server must end."""
@@ -34,6 +30,10 @@ def _answer(run: Any, job: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     root, protocol, sys.stdout = sys.argv[1], sys.stdout, sys.stderr
     try:
+        from .allow_list import refusal  # in here, so that a missing library is reported
+        from .pipelines import runner
+        from .session import connect, serve_sail
+
         run = runner(connect(serve_sail()))
         for line in sys.stdin:
             job = json.loads(line)
