@@ -142,12 +142,11 @@ def test_equal_seeds_match_and_different_ones_differ(tmp_path):
 def test_every_arm_learns_at_an_equal_budget(tmp_path, arm):
     def starts_with_a(completions, **_):
         graded.extend(completions)
-        return [float(completion.startswith("a")) for completion in completions]
+        return toy.starts_with_a(completions)
 
     graded = []
     run = toy.trained(tmp_path, arm=arm, reward=starts_with_a, max_steps=30, lr_scheduler_type="constant")
-    rewards = toy.logged(run, "reward")
-    assert sum(rewards[-6:]) / 6 > 0.6  # chance is 1 in 7
+    assert toy.share_starting_with_a(run) > 0.6
     assert len(graded) == 30 * 8
     assert {int(state["step"]) for state in run.optimizer.state.values()} == {30 if arm == "grpo" else 120}
     assert (run.buffer.counts["dream"] > 0) == arm.startswith("cosmocore")

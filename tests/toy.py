@@ -6,7 +6,7 @@ from peft import LoraConfig
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from cosmo import CosmoConfig, CosmoTrainer
+from cosmo import CosmoConfig, CosmoTrainer, sampler
 
 LETTERS = "abcdef"
 OPTIONS = {
@@ -53,6 +53,16 @@ def prompts(*texts):
 
 def has_a(completions, **_):
     return [float("a" in completion) for completion in completions]
+
+
+def starts_with_a(completions, **_):
+    return [float(completion.startswith("a")) for completion in completions]
+
+
+def share_starting_with_a(run):
+    """Of fresh samples, since the logged reward counts branched rows too. Chance is 1 in 7."""
+    samples = sampler.sample(run.model, tokenizer(), list(prompts()["prompt"]) * 20, 1)
+    return sum(sample.ids == tokenizer().encode("a") for sample in samples) / len(samples)
 
 
 def has_a_with_repairs(prompts, completions, log_extra, **_):
