@@ -24,7 +24,7 @@ def _affect(rows: pd.DataFrame) -> str:
         f"and clearly worse in {(own == 'worse').sum()}."
         for rival, own in rows.groupby("baseline", sort=False)["finding"]
     ]
-    return f"Any fewer hallucinations or failed repairs from affect? {answer}. {' '.join(tallies)}"
+    return f"On the tiny starts, any fewer hallucinations or failed repairs from affect? {answer}. {' '.join(tallies)}"
 
 
 def _target(rows: pd.DataFrame) -> str:
@@ -36,9 +36,9 @@ def _target(rows: pd.DataFrame) -> str:
     beaten = (rivals["finding"] == "better").sum()
     answer = "Yes" if len(rivals) and reached + beaten == len(rows) else "No"
     return (
-        f"Does `cosmocore-plus` meet its target? {answer}. It reaches the paper's figure against `uniform` in "
-        f"{reached} of {len(against_uniform)} comparisons, and is clearly better than `success` or `uniform-nonzero` "
-        f"in {beaten} of {len(rivals)}."
+        f"Does `cosmocore-plus` meet its target? {answer}. On the tiny starts it reaches the paper's figure against "
+        f"`uniform` in {reached} of {len(against_uniform)} comparisons, and is clearly better than `success` or "
+        f"`uniform-nonzero` in {beaten} of {len(rivals)}."
     )
 
 
