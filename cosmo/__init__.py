@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from cosmo.compat import paths  # noqa: F401
+
 if TYPE_CHECKING:
     from cosmo.config import CosmoConfig
     from cosmo.trainer import CosmoTrainer

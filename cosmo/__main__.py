@@ -1,4 +1,4 @@
-from cosmo.cli import main
+from cosmo.tools.cli import main
 
 if __name__ == "__main__":
     main()

@@ -21,7 +21,7 @@ class CosmoConfig(Replay, GRPOConfig):
     stop_strings: list[str] | None = None
     """A completion ends with the token that completes one of these."""
     fast_paths: bool = True
-    """Use `cosmo.fast` where the model fits it. The results are the same within rounding."""
+    """Use `cosmo.model` where the model fits it. The results are the same within rounding."""
 
     def __post_init__(self) -> None:
         if self.arm not in ARMS:

@@ -9,8 +9,8 @@ from cosmo.errors import CosmoError, Unavailable
 from cosmo.grading import grader as grading
 from cosmo.grading.grader import Grader
 from cosmo.grading.jail.allow_list import refusal
-from cosmo.settings import Evaluation
-from cosmo.starts import load_policy
+from cosmo.run.settings import Evaluation
+from cosmo.run.starts import load_policy
 from cosmo.tasks.code_task import read_tasks
 from cosmo.tasks.miniworld.generator import make_task, make_tasks
 
@@ -87,6 +87,6 @@ def test_python_programs_are_refused(listed, data):
 
 
 def test_the_course_imports_none_of_the_unix_only_code():
-    code = "import sys, cosmo.course, cosmo.explore, cosmo.lab, cosmo.study.reproduce, cosmo.grading.jail.portable;"
+    code = "import sys, cosmo.explore.course, cosmo.tools.lab, cosmo.study.reproduce, cosmo.grading.jail.portable;"
     code += "sys.exit(any(name.endswith(('jail.cell', 'jail.confine')) for name in sys.modules))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -3,9 +3,9 @@
 import nbformat
 import pytest
 
-from cosmo.lab import copy_notebooks, prefetch
-from cosmo.starts import RECIPES, Recipe
+from cosmo.run.starts import RECIPES, Recipe
 from cosmo.study.notebooks import NOTEBOOKS, execute
+from cosmo.tools.lab import copy_notebooks, prefetch
 
 SMALL = {"task_count": 8, "max_level": 1}
 LESSONS = {

@@ -89,7 +89,7 @@ def test_the_tagger_learns_its_targets_and_the_blind_one_cannot_from_noise():
 
 
 def test_the_buffer_the_statistics_and_the_figures_need_no_torch():
-    code = "import sys, cosmo.cli, cosmo.dream_queue, cosmo.study.reproduce; sys.exit('torch' in sys.modules)"
+    code = "import sys, cosmo.tools.cli, cosmo.dream_queue, cosmo.study.reproduce; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

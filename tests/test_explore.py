@@ -8,11 +8,11 @@ import pytest
 
 from cosmo.errors import CosmoError
 from cosmo.explore import EpisodeBrowser, EpisodeLog, Playground, QueueSliders
-from cosmo.files import write_jsonl
-from cosmo.ratings import rate, read_ratings
-from cosmo.settings import Run
+from cosmo.run.settings import Run
+from cosmo.run.train import train
+from cosmo.store.files import write_jsonl
+from cosmo.store.ratings import rate, read_ratings
 from cosmo.study.results import read_episodes
-from cosmo.train import train
 
 SIZES = {"task_count": 4, "steps": 3, "prompts_per_step": 8, "micro_batch": 32, "max_new_tokens": 40, "repairs": 0}
 RUN = Run(benchmark="miniworld", max_level=1, learning_rate=1e-9, **SIZES)

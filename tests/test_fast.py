@@ -7,11 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
-from cosmo import sampler
-from cosmo.fast import linear
-from cosmo.fast.attention import MODEL_TYPES, fits
-from cosmo.fast.packed import token_logps
-from cosmo.policy import best_device
+from cosmo.model import linear, sampler
+from cosmo.model.attention import MODEL_TYPES, fits
+from cosmo.model.packed import token_logps
+from cosmo.run.policy import best_device
 
 IDS = st.lists(st.integers(0, 6), min_size=1, max_size=6)
 PROMPTS = ["a", "bcd", "bcd", "fedcbab", "a", "ee"] * 3

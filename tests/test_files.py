@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cosmo import records
 from cosmo.errors import CosmoError
-from cosmo.grade import grade_file
-from cosmo.records import read_records
-from cosmo.runs import source_commit
-from cosmo.settings import Tasks
+from cosmo.run.grade import grade_file
+from cosmo.run.identity import source_commit
+from cosmo.run.settings import Tasks
+from cosmo.store import records
+from cosmo.store.records import read_records
 from cosmo.tasks.code_task import read_tasks
 
 
@@ -32,6 +32,7 @@ SAVED_AS = {
     "no last newline": lambda text: text.rstrip().encode(),
     "joined files": lambda text: text.replace("\n", "\n\ufeff").encode(),
     "array": lambda text: as_array(text).encode(),
+    "indented objects": lambda text: "".join(json.dumps(json.loads(x), indent=1) for x in text.splitlines()).encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
     "all at once": lambda text: gzip.compress(as_array(text).replace("\n", "\r\n").encode("utf-16")),
 }
@@ -48,7 +49,7 @@ def test_a_file_reads_the_same_however_it_was_saved(data, tmp_path, form):
 
 @given(st.lists(st.text(), max_size=4), st.integers(0, 60), st.booleans())
 def test_records_may_straddle_the_readers_chunks(tmp_path_factory, texts, offset, array):
-    rows = [{"pad": "x" * (2**18 - 40 - offset)}, *({"text": text, "n": [1.5, None]} for text in texts)]
+    rows = [{"pad": "x" * (2**16 - 40 - offset)}, *({"text": text, "n": [1.5, None]} for text in texts)]
     path = tmp_path_factory.mktemp("chunks") / "file"
     path.write_text(json.dumps(rows, indent=1) if array else "\n".join(map(json.dumps, rows)))
     assert [record.fields for record in read_records(path)] == rows
@@ -92,10 +93,10 @@ GOOD = b'{"task_id": "own/double", "completion": "    return 2 * x"}\n'
         (GOOD + b'{"completion": ""}', "line 2: .*'task_id' is missing"),
         (GOOD + b'{"task_id": "own/triple", "completion": ""}', "line 2: unknown task_id 'own/triple'"),
         (GOOD + b'{"task_id": "own/double", "completion": ["a"]}', "line 2: .*must be text"),
-        (GOOD + b'{"task_id": "own/double", "completion": "caf\xe9"}', "line 2: .*save the file as UTF-8"),
+        (GOOD + b'{"task_id": "own/double", "completion": "caf\xe9"}', "save the file as UTF-8"),
         (GOOD + b"[1]", "line 2: expected a JSON object"),
-        (b"[\n" + GOOD, "line 3: .*cut off"),
-        (b"task_id,completion\n", "line 1: expected a JSON object"),
+        (b"[\n" + GOOD, "record 2: .*cut off"),
+        (b"task_id,completion\n", "line 1: this is not valid JSON"),
         (GOOD + b'{"a": "' + b"x" * (records.MAX_RECORD_CHARS + 1), "line 2: .*limit of 4,000,000"),
         (gzip.compress(GOOD * 9)[:-9], "cannot be read"),
         (b"\n", "holds no samples"),

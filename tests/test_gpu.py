@@ -6,8 +6,8 @@ import toy
 from test_trainer import Kill
 from trl import GRPOConfig, GRPOTrainer
 
-from cosmo import sampler
 from cosmo.arms import ARMS, MAIN_ARMS
+from cosmo.model import sampler
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 

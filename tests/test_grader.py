@@ -15,7 +15,7 @@ from cosmo.errors import CosmoError, GraderFault
 from cosmo.grading import grader as grading
 from cosmo.grading.extract import extract
 from cosmo.grading.grader import Grader
-from cosmo.settings import Evaluation, Tasks
+from cosmo.run.settings import Evaluation, Tasks
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import CodeTask, read_tasks
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from transformers import TrainerCallback
 from trl import GRPOTrainer
 
-from cosmo.branching import forks
-from cosmo.fast.decode import Completion
+from cosmo.model.decode import Completion
+from cosmo.plus.branching import forks
 
 
 class Recorder(TrainerCallback):

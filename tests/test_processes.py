@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 import toy
 
-from cosmo.records import read_records
-from cosmo.runs import read_run
+from cosmo.run.identity import read_run
+from cosmo.store.records import read_records
 
 
 def launch(*arguments):

@@ -7,18 +7,18 @@ import toy
 from peft import AutoPeftModelForCausalLM
 from transformers import TrainerState
 
-from cosmo import starts
 from cosmo.errors import CosmoError, GraderFault, Unavailable
-from cosmo.hub import model_folder
+from cosmo.host.hub import model_folder
 from cosmo.outcomes import Failure
-from cosmo.policy import Policy, load_model, load_tokenizer
-from cosmo.records import read_records
-from cosmo.reward import PATIENCE, Reward
-from cosmo.runs import read_run
-from cosmo.settings import DEFAULT_MODEL, Evaluation, Run
+from cosmo.run import starts
+from cosmo.run.identity import read_run
+from cosmo.run.policy import Policy, load_model, load_tokenizer
+from cosmo.run.reward import PATIENCE, Reward
+from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Run
+from cosmo.run.train import train
+from cosmo.store.records import read_records
 from cosmo.tasks.code_task import read_tasks
 from cosmo.tasks.prompts import Prompter
-from cosmo.train import train
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from cosmo.arms import PARENT
-from cosmo.records import read_records
+from cosmo.store.records import read_records
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study

@@ -9,7 +9,7 @@ import datasets
 import pytest
 
 from cosmo.errors import CosmoError, Unavailable
-from cosmo.settings import Evaluation, Tasks
+from cosmo.run.settings import Evaluation, Tasks
 from cosmo.tasks import sources
 from cosmo.tasks.benchmark import Benchmark
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cosmo.errors import CosmoError
-from cosmo.metrics import calibration_error, pass_at_k
+from cosmo.run.metrics import calibration_error, pass_at_k
 from cosmo.study.stats import Effect, detectable, improvement, verdict
 
 

@@ -16,9 +16,9 @@ import psutil
 import pytest
 
 from cosmo.errors import CosmoError
-from cosmo.files import exclusive, read_json, write_json
-from cosmo.records import read_records
-from cosmo.runs import Identity, read_run
+from cosmo.run.identity import Identity, read_run
+from cosmo.store.files import exclusive, read_json, write_json
+from cosmo.store.records import read_records
 from cosmo.study import claims, notebooks, tables
 from cosmo.study.cluster import resources
 from cosmo.study.comparisons import compare_arms

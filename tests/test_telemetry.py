@@ -6,9 +6,9 @@ import pytest
 from huggingface_hub import constants
 from huggingface_hub.utils import _telemetry
 
-from cosmo.course import Classroom
-from cosmo.settings import Run
-from cosmo.train import train
+from cosmo.explore.course import Classroom
+from cosmo.run.settings import Run
+from cosmo.run.train import train
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ from peft import LoraConfig
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
 
-from cosmo import CosmoConfig, CosmoTrainer, sampler
+from cosmo import CosmoConfig, CosmoTrainer
+from cosmo.model import sampler
 
 LETTERS = "abcdef"
 OPTIONS = {

@@ -7,11 +7,11 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from cosmo import ratings
 from cosmo.errors import CosmoError
 from cosmo.explore import markup
 from cosmo.explore.log import EpisodeLog, logged_runs
 from cosmo.outcomes import OUTCOMES
+from cosmo.store import ratings
 from cosmo.study.figures.buffer import FATE_NAMES
 
 MOST_LISTED = 200

@@ -11,8 +11,8 @@ from cosmo.arms import ARMS, Replay
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode
 from cosmo.errors import CosmoError
-from cosmo.runs import read_run
-from cosmo.settings import Tasks
+from cosmo.run.identity import read_run
+from cosmo.run.settings import Tasks
 from cosmo.study.results import PUBLISHED, read_episodes
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.miniworld.generator import PipelineTask

@@ -13,10 +13,10 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from cosmo.errors import CosmoError, GraderFault
-from cosmo.files import cache_dir, digest, read_json, write_json
 from cosmo.grading.extract import syntax_error
 from cosmo.grading.sandbox import Sandbox, environment, interpreter, isolation
 from cosmo.outcomes import OUTCOMES, Verdict
+from cosmo.store.files import cache_dir, digest, read_json, write_json
 
 ENGINES = ("sail", "spark")
 MAX_PROGRAM_CHARS = 200_000

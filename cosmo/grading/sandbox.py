@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from cosmo.errors import CosmoError, GraderFault, Unavailable
-from cosmo.files import cache_dir
-from cosmo.machine import cores
+from cosmo.host.machine import cores
+from cosmo.store.files import cache_dir
 
 MEMORY_BYTES = 2 * 2**30
 ALLOW_LIST = "allow-list"

@@ -8,9 +8,9 @@ from typing import Any
 from tqdm import tqdm
 
 from cosmo.errors import CosmoError
-from cosmo.files import atomic, cache_dir
-from cosmo.runs import RECORD
-from cosmo.settings import Run
+from cosmo.run.identity import RECORD
+from cosmo.run.settings import Run
+from cosmo.store.files import atomic, cache_dir
 from cosmo.study.grid import BAR, memory_gb, shared_grader
 
 RETRIES = 3
@@ -63,7 +63,7 @@ def _work(name: str, run: Run) -> dict[str, bytes]:
     os.environ["COSMO_CORES"] = str(int(context.get_assigned_resources()["CPU"]))
     if not ray.get_gpu_ids():
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    from cosmo.train import train
+    from cosmo.run.train import train
 
     out = cache_dir("ray", context.get_task_id())
     with shared_grader(run.engine, run.python) as grader:

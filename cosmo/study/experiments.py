@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cosmo.errors import Unavailable
-from cosmo.files import write_json
 from cosmo.grading.grader import Grader
 from cosmo.grading.sandbox import check_runnable, find_java, isolation
-from cosmo.hub import check_model
-from cosmo.runs import FORMAT, Identity, is_finished
-from cosmo.settings import Run
+from cosmo.host.hub import check_model
+from cosmo.run.identity import FORMAT, Identity, is_finished
+from cosmo.run.settings import Run
+from cosmo.store.files import write_json
 from cosmo.study.cluster import run_on_ray
 from cosmo.study.grid import run_here
 from cosmo.study.profile import Planned, load_profile

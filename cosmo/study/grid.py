@@ -15,11 +15,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from cosmo import machine
 from cosmo.errors import CosmoError
 from cosmo.grading.grader import Grader
-from cosmo.hub import model_folder
-from cosmo.settings import Run
+from cosmo.host import machine
+from cosmo.host.hub import model_folder
+from cosmo.run.settings import Run
 from cosmo.study.profile import Options
 
 _progress: Any = None  # in a worker, the queue to the progress bar
@@ -106,6 +106,6 @@ def shared_grader(engine: str, python: str | None) -> Grader:
 
 
 def _work(index: int, run: Run, out: Path) -> None:
-    from cosmo.train import train
+    from cosmo.run.train import train
 
     train(run, out, shared_grader(run.engine, run.python), lambda step: _progress.put((index, 0.9 * step / run.steps)))

@@ -13,7 +13,7 @@ from typing import Any
 
 from cosmo import errors
 from cosmo.errors import CosmoError
-from cosmo.files import shipped, write_json, write_text
+from cosmo.store.files import shipped, write_json, write_text
 
 NOTEBOOKS = shipped("notebooks")
 

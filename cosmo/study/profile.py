@@ -13,8 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from cosmo.arms import ARMS, PARENT, Replay
 from cosmo.errors import BadSettings, CosmoError
-from cosmo.files import digest
-from cosmo.settings import Run, require
+from cosmo.run.settings import Run, require
+from cosmo.store.files import digest
 
 BUILT_IN = Path(__file__).parent / "profiles"
 BENCHMARKS = ("miniworld", "humaneval", "bigcodebench")

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from cosmo.arms import MAIN_ARMS
-from cosmo.files import exclusive, read_json, write_json, write_text
 from cosmo.grading.grader import Grader
-from cosmo.records import read_records
-from cosmo.runs import FORMAT, RECORD, is_finished, read_run
-from cosmo.settings import Run, require
+from cosmo.run.identity import FORMAT, RECORD, is_finished, read_run
+from cosmo.run.settings import Run, require
+from cosmo.store.files import exclusive, read_json, write_json, write_text
+from cosmo.store.records import read_records
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study

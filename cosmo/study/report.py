@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cosmo.files import atomic, write_text
+from cosmo.store.files import atomic, write_text
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.figures import FIGURES

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cosmo.errors import CosmoError
-from cosmo.files import exclusive
+from cosmo.store.files import exclusive
 from cosmo.study import claims
 from cosmo.study.experiments import Study
 from cosmo.study.notebooks import NOTEBOOKS, execute

@@ -11,9 +11,9 @@ import pandas as pd
 
 from cosmo.arms import ARMS, PARENT
 from cosmo.errors import CosmoError
-from cosmo.files import read_json, shipped
-from cosmo.records import read_records
-from cosmo.runs import FORMAT, read_run
+from cosmo.run.identity import FORMAT, read_run
+from cosmo.store.files import read_json, shipped
+from cosmo.store.records import read_records
 from cosmo.study.profile import EXPERIMENTS
 
 GROUP = ["experiment", "start", "variant"]  # runs that agree in these are compared

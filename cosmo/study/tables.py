@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from cosmo.arms import PARENT
-from cosmo.files import write_text
+from cosmo.store.files import write_text
 from cosmo.study import claims, findings
 from cosmo.study.results import Results, place
 from cosmo.study.stats import margin

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cosmo.errors import CosmoError
-from cosmo.files import digest
 from cosmo.grading.grader import Grader
-from cosmo.settings import Evaluation, Run, Tasks
+from cosmo.run.settings import Evaluation, Run, Tasks
+from cosmo.store.files import digest
 from cosmo.tasks import sources
 from cosmo.tasks.code_task import CodeTask, read_tasks
 from cosmo.tasks.miniworld.generator import PipelineTask, find_task, make_task, make_tasks

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from cosmo.errors import CosmoError
-from cosmo.files import digest
 from cosmo.grading.extract import extract, parse, syntax_error
 from cosmo.outcomes import Verdict
-from cosmo.records import Record, read_records
+from cosmo.store.files import digest
+from cosmo.store.records import Record, read_records
 
 _USES_SCIENCE = re.compile(r"\b(numpy|pandas|matplotlib|scipy|sklearn|seaborn|faker)\b")
 
@@ -37,7 +37,9 @@ class CodeTask:
 
     @cached_property
     def checksum(self) -> str:
-        return digest(astuple(self))
+        """Part of the name of every run. So a new field joins it only for the tasks that use that field."""
+        prompt = [self.task_id, self.preamble, self.stub, self.instruction, self.entry_point]
+        return digest([*prompt, self.test, self.harness, self.reference])
 
     def program(self, text: str) -> str:
         return extract(text, self.entry_point, self.stub)

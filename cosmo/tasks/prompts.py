@@ -5,7 +5,7 @@ from typing import Any
 
 from cosmo.errors import CosmoError
 from cosmo.outcomes import Failure
-from cosmo.settings import Evaluation
+from cosmo.run.settings import Evaluation
 from cosmo.tasks.code_task import CodeTask
 from cosmo.tasks.miniworld.corpus import tiny_prompt
 from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask

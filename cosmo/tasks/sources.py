@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 
 from cosmo.errors import CosmoError, Unavailable
-from cosmo.files import cache_dir, write_jsonl
-from cosmo.hub import unreachable
+from cosmo.host.hub import unreachable
+from cosmo.store.files import cache_dir, write_jsonl
 
 HUMANEVAL_SHA256 = "1d49078ba3e2b196b9344535bef34a43021f038fad9561d6ee7c53450609a6a2"
 #: The file's name in COSMO_DATA_DIR, and its repository and split on the Hub.

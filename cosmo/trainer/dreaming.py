@@ -19,9 +19,9 @@ from cosmo import batches
 from cosmo.batches import Batch, unpad
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode, pair_up
-from cosmo.fast.attention import causal_lm
-from cosmo.files import atomic
+from cosmo.model.attention import causal_lm
 from cosmo.outcomes import OUTCOMES
+from cosmo.store.files import atomic
 from cosmo.tagger import Tagger
 from cosmo.trainer.waking import WakingTrainer
 

@@ -1,4 +1,4 @@
-"""Stock GRPO, with stop strings, that samples and scores through `cosmo.fast` where the model fits it."""
+"""Stock GRPO, with stop strings, that samples and scores through `cosmo.model` where the model fits it."""
 
 import inspect
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from trl.trainer.utils import split_tensor_dict
 from cosmo import batches
 from cosmo.batches import Batch, unpad
 from cosmo.config import CosmoConfig
-from cosmo.fast import decode, packed
-from cosmo.fast.attention import causal_lm, fits, has_dropout
-from cosmo.sampler import ending
+from cosmo.model import decode, packed
+from cosmo.model.attention import causal_lm, fits, has_dropout
+from cosmo.model.sampler import ending
 
 Scores = tuple[Tensor, Tensor, Tensor | None]  # log-probabilities, entropies, and a mixture of experts' own loss
 _PLAIN_GENERATION = {"do_sample", "temperature", "top_p", "top_k", "repetition_penalty", "use_cache", "max_length"}

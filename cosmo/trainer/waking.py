@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from trl.data_utils import is_conversational
 
-from cosmo import branching, sampler
 from cosmo.arms import ARMS
 from cosmo.batches import Batch
 from cosmo.episode import succeeded
-from cosmo.fast import decode
+from cosmo.model import decode, sampler
+from cosmo.plus import branching
 from cosmo.trainer.fast import FastTrainer
 
 

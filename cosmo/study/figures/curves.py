@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cosmo.arms import PARENT
-from cosmo.metrics import REPAIR_TRIES
+from cosmo.run.metrics import REPAIR_TRIES
 from cosmo.study.figures.style import band, describe, finish, grid, new_figure, panels, percent, rows_of_panels
 from cosmo.study.results import Results
 

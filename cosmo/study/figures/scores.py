@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cosmo.metrics import REPAIR_TRIES
+from cosmo.run.metrics import REPAIR_TRIES
 from cosmo.study.figures.style import OUTCOME_COLOURS, finish, look, new_figure, panels, percent, rows_of_panels
 from cosmo.study.results import Results
 from cosmo.study.stats import margin

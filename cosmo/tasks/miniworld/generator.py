@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from cosmo.errors import CosmoError
-from cosmo.files import digest
 from cosmo.grading.extract import extract
 from cosmo.outcomes import Verdict
+from cosmo.store.files import digest
 from cosmo.tasks.miniworld.compare import difference
 from cosmo.tasks.miniworld.families import FAMILIES, Shape, Step
 from cosmo.tasks.miniworld.operations import Operation, Tables

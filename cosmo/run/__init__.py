@@ -1,0 +1,1 @@
+"""One run: its settings, its starting policy, training, evaluation, and the folder that it leaves."""

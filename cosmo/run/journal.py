@@ -1,0 +1,100 @@
+"""A run's logs while it trains, kept so that a resumed run ends with the logs of an unbroken one."""
+
+import json
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from transformers import TrainerCallback
+
+from cosmo.store.files import read_json, write_json, write_jsonl
+from cosmo.trainer import CosmoTrainer
+
+_MARK = "journal.json"  # written last, so a checkpoint that has one is whole
+_TAGS = ("number", "step", "advantage", "td", "valence", "arousal", "entropy")
+
+
+def last_checkpoint(work: Path) -> Path | None:
+    whole = [mark.parent for mark in work.glob(f"checkpoint-*/{_MARK}")]
+    return max(whole, key=lambda path: int(path.name.partition("-")[2]), default=None)
+
+
+class Journal(TrainerCallback):
+    """Appends a line for each event. A checkpoint notes how long the files were, and resuming cuts them back."""
+
+    def __init__(self, trainer: CosmoTrainer, work: Path, after_step: Callable[[int], dict[str, Any] | None]) -> None:
+        self.trainer, self.work, self.after_step = trainer, work, after_step
+        self.path = self._path(trainer.accelerator.process_index)
+        checkpoint = last_checkpoint(work)
+        mark: Any = read_json(checkpoint / _MARK) if checkpoint else {"sizes": {}, "seconds": 0.0}
+        self.started = time.monotonic() - mark["seconds"]
+        self.trainer_seconds = mark.get("trainer_seconds", 0.0)  # of the processor, without grading and evaluation
+        self.path.touch()
+        os.truncate(self.path, mark["sizes"].get(self.path.name, 0))
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self._step_began = time.process_time()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.trainer_seconds += time.process_time() - self._step_began
+        buffer = self.trainer.buffer
+        for episode in self.trainer.new_episodes:
+            tags = {name: round(getattr(episode, name), 4) for name in _TAGS}
+            self._write(
+                "episode",
+                episode.extra
+                | tags
+                | {"fate": buffer.fate(episode), "branched": episode.branched, "rating": episode.rating},
+            )
+        self._write("replayed", [episode.number for episode in self.trainer.replayed])
+        if point := self.after_step(state.global_step):
+            self._write("curve", point)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **kwargs: Any) -> None:
+        if "train_runtime" not in logs:
+            self._write("metrics", {"step": state.global_step, **logs})
+
+    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+        self.trainer.accelerator.wait_for_everyone()
+        if state.is_world_process_zero:
+            sizes = {path.name: path.stat().st_size for path in self.work.glob("journal-*.jsonl")}
+            mark = {"sizes": sizes, "seconds": self.seconds, "trainer_seconds": self.trainer_seconds}
+            write_json(self.work / f"checkpoint-{state.global_step}" / _MARK, mark)
+        self.trainer.accelerator.wait_for_everyone()
+
+    def read(self, kind: str, process: int = 0) -> Iterator[Any]:
+        with self._path(process).open(encoding="utf-8") as lines:
+            yield from (json.loads(line)[1] for line in lines if line.startswith(f'["{kind}"'))
+
+    def trace(self, steps: int) -> list[dict[str, float]]:
+        """The buffer's and the tagger's metrics, as means over up to 20 stretches of the run."""
+        table = pd.DataFrame(self.read("metrics"), dtype=float).filter(regex="^(step|reward|cosmo/.*)$")
+        if table.empty:
+            return []
+        means = table.groupby((table["step"] - 1) * 20 // steps).mean().round(4)
+        return [{str(k).removeprefix("cosmo/"): v for k, v in row.dropna().items()} for _, row in means.iterrows()]
+
+    def publish(self, folder: Path) -> None:
+        write_jsonl(folder / "metrics.jsonl", self.read("metrics"))
+        write_jsonl(folder / "episodes.jsonl.gz", self._episodes())
+
+    def _episodes(self) -> Iterator[dict[str, Any]]:
+        for process in range(self.trainer.accelerator.num_processes):
+            replays = Counter(number for night in self.read("replayed", process) for number in night)
+            for episode in self.read("episode", process):
+                yield episode | {"replays": replays[episode["number"]], "process": process}
+
+    def _path(self, process: int) -> Path:
+        return self.work / f"journal-{process}.jsonl"
+
+    def _write(self, kind: str, value: Any) -> None:
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps([kind, value]) + "\n")

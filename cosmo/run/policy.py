@@ -1,0 +1,134 @@
+"""A model with its tokenizer and its prompts, on the best device at hand."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from cosmo.errors import CosmoError
+from cosmo.grading.grader import Grader
+from cosmo.model import sampler
+from cosmo.model.decode import Completion
+from cosmo.outcomes import Failure, Verdict
+from cosmo.run.settings import Evaluation
+from cosmo.store.files import cached_json, digest
+from cosmo.tasks.benchmark import AnyTask
+from cosmo.tasks.prompts import Prompter
+
+
+def best_device() -> tuple[str, torch.dtype]:
+    """The device, and the type for a pretrained model's weights on it."""
+    if torch.cuda.is_available():
+        return "cuda", torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    return "mps" if torch.backends.mps.is_available() else "cpu", torch.float32
+
+
+def load_tokenizer(folder: Path) -> Any:
+    tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer
+
+
+def load_model(folder: Path, tiny: bool = False) -> Any:
+    device, dtype = best_device()
+    transformers.logging.disable_progress_bar()
+    try:
+        # On a GPU, transformers would otherwise download kernels from the Hub and run them, and fail offline.
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32 if tiny else dtype, use_kernels=False)
+        return model.to(device)
+    except (ValueError, OSError) as error:
+        raise CosmoError(f"{folder} does not load as a causal language model: {str(error)[:200]}") from None
+
+
+def with_lora(model: Any, rank: int, seed: int, name: str | None) -> Any:
+    model.name_or_path = model.config.name_or_path = name  # the adapter then names its base as the user did
+    torch.manual_seed(seed)
+    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+    return get_peft_model(model, config)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    task_id: str
+    completion: str  # as the model wrote it, up to a stop string
+    executed: str
+    verdict: Verdict
+    logp: float  # of the whole completion
+    entropy: float  # mean nats per token
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.task_id, self.executed, self.verdict.outcome, self.verdict.error)
+
+    def row(self) -> dict[str, Any]:
+        verdict = {"passed": self.verdict.passed, "outcome": self.verdict.outcome, "error": self.verdict.error}
+        return {"task_id": self.task_id, "completion": self.completion, "executed": self.executed, **verdict}
+
+
+class Policy:
+    def __init__(self, model: Any, tokenizer: Any, settings: Evaluation) -> None:
+        self.model, self.tokenizer, self.settings = model, tokenizer, settings
+        self.prompter = Prompter(settings, tokenizer)
+        self._shared: dict[str, Path] = {}  # by checksum
+
+    def share_samples(self, folder: Path) -> None:
+        """Keep in `folder` what these weights sample, for every run that starts from them and never moves them."""
+        self._shared = {self.checksum(): folder}
+
+    def checksum(self) -> str:
+        """Of the trainable weights. A warm start's depend on the processor that made it."""
+        total = hashlib.sha256()
+        for weight in self.model.parameters():
+            if weight.requires_grad:
+                total.update(weight.detach().float().cpu().numpy().tobytes())
+        return total.hexdigest()[:10]
+
+    def check_fits(self, tasks: Sequence[AnyTask]) -> None:
+        room = getattr(self.model.config, "max_position_embeddings", 0)
+        for task in tasks if room and not self.settings.tiny else ():
+            length = len(self.tokenizer(self.prompter.prompt(task))["input_ids"])
+            if length + self.settings.max_new_tokens > room:
+                raise CosmoError(
+                    f"The prompt of {task.task_id} has {length} tokens. With max_new_tokens "
+                    f"({self.settings.max_new_tokens}) that is over the model's limit of {room}."
+                )
+
+    def attempt(
+        self,
+        tasks: Sequence[AnyTask],
+        grader: Grader,
+        seed: int,
+        temperature: float = 1.0,
+        failures: Sequence[Failure] | None = None,
+        on_batch: Callable[[int], object] = lambda rows: None,
+    ) -> list[Attempt]:
+        """One graded program for each task. With `failures`, each is a repair of the one at its position."""
+        prompts = [self.prompter.prompt(task, failures[i] if failures else None) for i, task in enumerate(tasks)]
+        sample = partial(
+            sampler.sample,
+            self.model,
+            self.tokenizer,
+            prompts,
+            self.settings.max_new_tokens,
+            temperature,
+            self.prompter.stop_strings,
+            seed,
+            on_batch=on_batch,
+        )
+        if self._shared and (folder := self._shared.get(self.checksum())):
+            path = folder / f"{digest([prompts, temperature, seed])}.json"
+            completions = [Completion(**kept) for kept in cached_json(path, lambda: list(map(asdict, sample())))]
+        else:
+            completions = sample()
+        texts = [self.prompter.text(completion.ids) for completion in completions]
+        return [
+            Attempt(task.task_id, text, graded.code, graded.verdict, sum(c.logps), sum(c.entropies) / len(c.ids))
+            for task, text, graded, c in zip(tasks, texts, grader.grade(tasks, texts), completions, strict=True)
+        ]

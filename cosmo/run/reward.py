@@ -1,0 +1,98 @@
+"""The kit's reward function, and the checks that it is worth training on."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cosmo.errors import GraderFault
+from cosmo.grading.grader import Grader
+from cosmo.outcomes import Failure
+from cosmo.run.metrics import Tally
+from cosmo.store.ratings import Ratings, key
+from cosmo.tasks.benchmark import AnyTask
+from cosmo.tasks.code_task import CodeTask
+from cosmo.tasks.prompts import Prompter
+
+PATIENCE = 10  # wake steps with no signal before a warning
+_PROBE = CodeTask(
+    "probe", "", "def one():\n", "", "one", "def check(f):\n    assert f() == 1\n", "check", "    return 1\n"
+)
+
+
+class Reward:
+    """1 for a program that passes and 0 for any other. It tells the trainer each outcome through `log_extra`."""
+
+    __name__ = "passed"
+
+    def __init__(
+        self, tasks: Sequence[AnyTask], grader: Grader, prompter: Prompter, ratings: Ratings | None = None
+    ) -> None:
+        self.tasks: dict[str, AnyTask] = {task.task_id: task for task in (_PROBE, *tasks)}
+        self.grader, self.prompter, self.ratings = grader, prompter, ratings or {}
+        self.step, self.flat_steps, self.tally, self.warned = -1, 0, Tally(), False
+        self.seen: set[tuple[str, bool]] = set()  # in this step: a task, and whether a program for it passed
+
+    def __call__(
+        self,
+        task_id: list[str],
+        completion_ids: list[list[int]],
+        log_extra: Callable[[str, list[Any]], None],
+        trainer_state: Any,
+        **_: Any,
+    ) -> list[float]:
+        texts = [self.prompter.text(ids) for ids in completion_ids]
+        rewards, columns = self._score(task_id, texts)
+        for name, values in columns.items():
+            log_extra(name, values)
+        self._watch(trainer_state.global_step, task_id, columns["outcome"])
+        return rewards
+
+    def check(self) -> None:
+        """Send a known-good and a known-bad program the way that the policy's go: tokens, stop rules and grader."""
+        usable = [t for t in self.tasks.values() if t.reference and self.prompter.cut(t.reference) == t.reference]
+        task = usable[1] if len(usable) > 1 else _PROBE
+        ids = self.prompter.tokenizer([task.reference, task.known_bad], add_special_tokens=False)["input_ids"]
+        rewards, columns = self._score([task.task_id] * 2, [self.prompter.text(row) for row in ids])
+        if rewards != [1.0, 0.0]:
+            raise GraderFault(
+                f"The reward is broken, so nothing was trained. On {task.task_id} a correct program got "
+                f"{columns['outcome'][0]} ({columns['error'][0]}) and a wrong one {columns['outcome'][1]}. Check that "
+                "the model's tokenizer keeps code intact, and run `cosmo doctor`."
+            )
+
+    def _score(self, task_ids: list[str], texts: list[str]) -> tuple[list[float], dict[str, list[Any]]]:
+        tasks = [self.tasks[name] for name in task_ids]
+        graded = self.grader.grade(tasks, texts)
+        verdicts = [one.verdict for one in graded]
+        failures = [Failure("", one.code, one.verdict.outcome, one.verdict.error) for one in graded]
+        columns: dict[str, list[Any]] = {
+            "task_id": task_ids,
+            "text": texts,
+            "outcome": [v.outcome for v in verdicts],
+            "error": [v.error for v in verdicts],
+            "rating": [self.ratings.get(key(name, text)) for name, text in zip(task_ids, texts, strict=True)],
+            "repair_prompt": [
+                "" if failure.outcome == "passed" else self.prompter.prompt(task, failure)
+                for task, failure in zip(tasks, failures, strict=True)
+            ],
+        }
+        return [float(verdict.passed) for verdict in verdicts], columns
+
+    def _watch(self, step: int, task_ids: list[str], outcomes: list[str]) -> None:
+        """An arm that branches calls twice in a step, with half of each group."""
+        if step != self.step:
+            self.step, self.seen, self.flat_steps = step, set(), self.flat_steps + 1
+        first_call = not self.seen
+        self.seen |= {(name, outcome == "passed") for name, outcome in zip(task_ids, outcomes, strict=True)}
+        if any((name, not passed) in self.seen for name, passed in self.seen):
+            self.flat_steps = 0
+        if first_call and self.flat_steps == PATIENCE:
+            print(
+                f"\nWarning: for {PATIENCE} steps every group has had equal rewards, so GRPO cannot learn. "
+                "The tasks are too hard or too easy for this model, or max_new_tokens is too small.",
+                file=sys.stderr,
+            )
+        self.tally.outcomes.update(outcomes)
+        if not self.warned and (warning := self.tally.warning()):
+            print(f"\n{warning}", file=sys.stderr)
+            self.warned = True

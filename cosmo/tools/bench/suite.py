@@ -1,0 +1,45 @@
+"""Running the benchmarks and writing their tables."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pandas as pd
+
+from cosmo.grading.sandbox import find_java
+from cosmo.run.settings import require
+from cosmo.store.files import check_writable
+from cosmo.study.tables import write_csv
+from cosmo.tools.bench import generation, grading, overheads, training
+from cosmo.tools.bench.common import Race
+
+BENCHMARKS = {
+    "train": training.measure,
+    "generate": generation.measure,
+    "grade": grading.measure_python,
+    "miniworld": grading.measure_pipelines,
+    "overheads": overheads.measure,
+}
+
+
+def run(only: Sequence[str], out: Path) -> None:
+    require(set(only) <= set(BENCHMARKS), f"the benchmarks are {', '.join(BENCHMARKS)}")
+    check_writable(out)
+    if not only or "miniworld" in only:
+        find_java()
+    races, details = [], []
+    for name in only or BENCHMARKS:
+        print(f"Timing {name}...", flush=True)
+        for row in BENCHMARKS[name]():
+            if isinstance(row, Race):
+                races.append(asdict(row) | {"speedup": row.ours / row.peer})
+                print(
+                    f"  {row.name}: {row.ours:.3g} against {row.peer:.3g} {row.unit}, {row.ours / row.peer:.1f}x",
+                    flush=True,
+                )
+            else:
+                details.append(asdict(row))
+                print(f"    {row.name}: {row.value:.3g} {row.unit}", flush=True)
+    write_csv(out, pd.DataFrame(races, columns=["name", "ours", "peer", "unit", "speedup"]))
+    write_csv(out.with_stem(f"{out.stem}-details"), pd.DataFrame(details))
+    print(f"Written to {out}")

@@ -1,0 +1,209 @@
+"""The `cosmo` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from tyro.conf import OmitArgPrefixes, Positional
+
+from cosmo.errors import CosmoError
+from cosmo.run.settings import Evaluation, Run, Tasks, require
+
+
+def grade(
+    samples: Positional[Path],
+    source: OmitArgPrefixes[Tasks],
+    out: Path,
+    k: tuple[int, ...] = (),
+    workers: int | None = None,
+) -> None:
+    """Grade any model's samples.
+
+    Args:
+        samples: JSON Lines or a JSON array, plain or gzipped, with `task_id` and `completion` or `solution`.
+        out: Gets a line for each sample: its own fields, `passed`, `outcome`, `executed` and `error`.
+        k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
+        workers: Programs to run at once. By default one for each core.
+    """
+    from cosmo.run.grade import grade_file
+
+    require(workers is None or workers > 0, "workers must be at least 1")
+    print(grade_file(samples, out, source, k, workers))
+
+
+def evaluate(
+    settings: OmitArgPrefixes[Evaluation],
+    out: Path = Path("results/samples.jsonl"),
+    k: tuple[int, ...] = (),
+    greedy: bool = True,
+    weights: Path | None = None,
+) -> None:
+    """Sample one model on one benchmark, and grade it.
+
+    Args:
+        out: Gets the graded samples; with `--samples 0`, the greedy programs.
+        k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
+        greedy: Also measure greedy pass@1.
+        weights: The `model` folder of a finished run, to evaluate in place of its start.
+    """
+    from cosmo.run import evaluate
+
+    print(evaluate.evaluate(settings, out, k, greedy, weights))
+
+
+def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
+    """Train one arm with one seed, and score it on held-out tasks.
+
+    Args:
+        out: The results folder. The run gets a folder of its own under `runs` in it.
+    """
+    from cosmo.grading.grader import Grader
+    from cosmo.run.identity import Identity, before_and_after, read_run
+
+    is_main = os.environ.get("RANK", "0") == "0"
+    with Grader(run.engine, run.python, allow_list=run.tiny) as grader:
+        Identity.of(run, grader)  # finds bad input before the slow imports
+        from tqdm import tqdm
+
+        from cosmo.run import train
+
+        with tqdm(desc=run.arm, total=run.steps, unit="step", disable=not is_main) as bar:
+            folder = train.train(run, out, grader, lambda step: bar.update(step - bar.n))
+    if is_main:
+        print(f"{before_and_after(read_run(folder))}\nThe run is in {folder}, and its weights in {folder / 'model'}")
+
+
+def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) -> None:
+    """Print a prompt just as the model gets it. Its stop strings go to stderr.
+
+    Args:
+        task_id: By default the benchmark's first task.
+    """
+    from cosmo.host.hub import model_folder
+    from cosmo.run.policy import load_tokenizer
+    from cosmo.tasks.benchmark import Benchmark
+    from cosmo.tasks.miniworld.corpus import make_tokenizer
+    from cosmo.tasks.prompts import Prompter
+
+    benchmark = Benchmark(settings)
+    task = benchmark.find(task_id or benchmark.example_id)
+    if not task:
+        raise CosmoError(f"Unknown task id {task_id!r}: this benchmark's look like {benchmark.example_id!r}.")
+    prompter = Prompter(settings, load_tokenizer(model_folder(settings.model)) if settings.model else make_tokenizer())
+    print(prompter.prompt(task), end="", flush=True)
+    print(f"\n\nStop strings: {list(prompter.stop_strings)}", file=sys.stderr)
+
+
+def reproduce(profile: str = "quick", out: Path | None = None) -> None:
+    """Run a study's notebooks, and print the claims table.
+
+    Args:
+        profile: smoke, quick, standard, full, or the path of a TOML file.
+        out: The results folder. By default results/<profile>.
+    """
+    from cosmo.study.reproduce import reproduce
+
+    print(reproduce(profile, out))
+
+
+def figures(profile: str | None = None, out: Path | None = None) -> None:
+    """Redraw a study's tables, figures and report from its results, with no training.
+
+    Args:
+        profile: The profile that was run. With neither flag, results/published and results/quick are redrawn.
+        out: Its results folder. By default results/<profile>.
+    """
+    from cosmo.study.reproduce import redraw
+
+    print(redraw(profile, out))
+
+
+def publish(benchmarks: tuple[str, ...] = (), starts: tuple[str, ...] = (), seeds: tuple[int, ...] = ()) -> None:
+    """For maintainers: make the `standard` runs that results/published lacks, add them to it, and redraw it.
+
+    Args:
+        benchmarks: Only these. By default all.
+        starts: Only these. By default all.
+        seeds: Only these. By default all.
+    """
+    from cosmo.study.experiments import Study
+    from cosmo.study.publish import publish
+    from cosmo.study.reproduce import redraw
+
+    publish(Study("standard"), Path("results/published"), benchmarks, starts, seeds)
+    print(redraw(None, Path("results/published")))
+
+
+def bench(
+    only: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME")] = (), out: Path = Path("results/bench.csv")
+) -> None:
+    """Time the kit beside the stock tools.
+
+    Args:
+        only: Some of train, generate, grade, miniworld and overheads. By default all.
+        out: Gets the table.
+    """
+    from cosmo.tools.bench.suite import run
+
+    run(only, out)
+
+
+def lab(jupyter: Positional[tuple[str, ...]] = (), out: Path = Path("cosmocore-notebooks")) -> None:
+    """Copy the notebooks out, and open them in JupyterLab.
+
+    Args:
+        jupyter: After `--`, options for JupyterLab, such as --no-browser.
+        out: Gets the notebooks. A file that is already there is left as it is.
+    """
+    from cosmo.tools.lab import open_lab
+
+    sys.exit(open_lab(out, jupyter))
+
+
+def prefetch(max_level: int = 3) -> None:
+    """Make the warm starts and fetch the model and the data, for a class with no network.
+
+    Args:
+        max_level: That of the warm starts. The course's is 3.
+    """
+    from cosmo.tools.lab import prefetch
+
+    prefetch(max_level)
+
+
+def doctor(python: str | None = None) -> None:
+    """Report what this machine can do, and how to fix the rest.
+
+    Args:
+        python: Check this interpreter for running Python programs.
+    """
+    from cosmo.tools.doctor import examine
+
+    sys.exit(0 if examine(python) else 1)
+
+
+def main(args: list[str] | None = None) -> None:
+    commands = (reproduce, figures, lab, train, evaluate, grade, prompt, doctor, prefetch, bench, publish)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped command tidies up
+    try:
+        tyro.extras.subcommand_cli_from_dict(
+            {command.__name__: command for command in commands},
+            prog="cosmo",
+            description="Test, learn and use CosmoCore's affective dream replay.",
+            args=args,
+        )
+    except CosmoError as error:
+        sys.exit(f"cosmo: {error}")
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        if not error.filename:
+            raise
+        sys.exit(f"cosmo: {error.filename}: {error.strerror}")
+    except KeyboardInterrupt:
+        print("\ncosmo: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        sys.exit(130)

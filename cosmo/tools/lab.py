@@ -1,0 +1,63 @@
+"""`cosmo lab` and `cosmo prefetch`: getting a machine ready for a class."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cosmo.errors import Unavailable
+from cosmo.grading.grader import Grader
+from cosmo.host.hub import model_folder
+from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Tasks
+from cosmo.store.files import atomic, cache_dir, shipped
+from cosmo.tasks.benchmark import Benchmark
+
+
+def copy_notebooks(out: Path) -> int:
+    """Returns how many files were new. One that is already there is left alone: it may hold someone's work."""
+    source = shipped("notebooks")
+    files = [path.relative_to(source) for path in source.rglob("*") if path.suffix in (".ipynb", ".png")]
+    new = [name for name in files if not (out / name).exists() and ".ipynb_checkpoints" not in name.parts]
+    for name in new:
+        with atomic(out / name) as draft:
+            shutil.copyfile(source / name, draft)
+    return len(new)
+
+
+def open_lab(out: Path, options: Sequence[str]) -> int:
+    print(
+        f"The notebooks are in {out}; {copy_notebooks(out)} files are new. Begin with course/1_bugs.ipynb.", flush=True
+    )
+    as_root = ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # as in a container
+    command = [sys.executable, "-m", "jupyterlab", *as_root, f"--notebook-dir={out.resolve()}", *options]
+    if os.name == "posix":
+        os.execv(sys.executable, command)  # so that Ctrl-C reaches Jupyter alone
+    return subprocess.run(command).returncode
+
+
+def prefetch(max_level: int) -> None:
+    """Prints a line for each thing. The course needs the warm starts alone, so a failed download is no error."""
+    wanted: dict[str, Callable[[], object]] = {
+        **{f"start: {start}": partial(_warm_start, start, max_level) for start in ("undertrained", "misled")},
+        "model": partial(model_folder, DEFAULT_MODEL),
+        "data: humaneval": lambda: Benchmark(Tasks()).source,
+        "data: bigcodebench": lambda: Benchmark(Tasks(benchmark="bigcodebench")).source,
+    }
+    for name, fetch in wanted.items():
+        try:
+            status, detail = "ready", fetch()
+        except Unavailable as error:
+            status, detail = "missing", f"{error} The course does not need it."
+        print(f"{status:<8}{name:<22}{detail}", flush=True)
+    print(f"The course now needs no network. For another machine, copy {cache_dir()} and name it in COSMO_CACHE_DIR.")
+
+
+def _warm_start(start: Any, max_level: int) -> Path:
+    from cosmo.run.starts import warm_start
+
+    with Grader(allow_list=True) as grader:
+        return warm_start(Evaluation(benchmark="miniworld", start=start, max_level=max_level), grader)
