@@ -1,19 +1,24 @@
-"""CosmoCore's affective dream replay, as a TRL trainer. Nothing heavy is imported until it is used."""
+"""CosmoCore's affective dream replay, as a TRL trainer.
+
+To learn the method, read `episode`, `arms`, `tagger`, `dream_queue`, `correction` and `trainer`, in that order.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cosmo.compat import paths  # noqa: F401
+from cosmo import ablations, compat, plus  # noqa: F401  (they add arms, and the old names of modules)
+from cosmo.arms import Arm
 
 if TYPE_CHECKING:
     from cosmo.config import CosmoConfig
     from cosmo.trainer import CosmoTrainer
 
-__all__ = ["CosmoConfig", "CosmoTrainer"]
+__all__ = ["Arm", "CosmoConfig", "CosmoTrainer"]
 _HOMES = {"CosmoConfig": "cosmo.config", "CosmoTrainer": "cosmo.trainer"}
 
 
 def __getattr__(name: str) -> Any:
+    """These two take seconds to import, so that waits until they are used."""
     if name not in _HOMES:
         raise AttributeError(f"module 'cosmo' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,10 +1,12 @@
 """`GRPOConfig`, with the settings of replay."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from trl import GRPOConfig
 
-from cosmo.arms import ARMS, Replay
+from cosmo.arms import ArmLike, Replay, find_arm
+from cosmo.errors import require
 
 
 @dataclass(kw_only=True)
@@ -14,19 +16,24 @@ class CosmoConfig(Replay, GRPOConfig):
     `max_steps`, epochs and the learning-rate schedule count wake steps alone, so they mean what they mean in TRL.
     """
 
-    arm: str = "cosmocore"
-    """A key of `cosmo.arms.ARMS`. 'grpo' turns replay off."""
+    arm: ArmLike = "cosmocore"
+    """A key of `cosmo.arms.ARMS`, or your own: an `Arm`, a priority function, or "module:name". 'grpo' is no replay."""
     reward_range: list[float] | None = None
     """The lowest and highest total reward, which the tagger sees as -1 and +1. By default, the extremes so far."""
     stop_strings: list[str] | None = None
     """A completion ends with the token that completes one of these."""
     fast_paths: bool = True
-    """Use `cosmo.model` where the model fits it. The results are the same within rounding."""
+    """Use the kit's own sampling and scoring where the model fits them. The results are the same within rounding."""
 
     def __post_init__(self) -> None:
-        if self.arm not in ARMS:
-            raise ValueError(f"Unknown arm {self.arm!r}: choose one of {', '.join(ARMS)}")
-        if self.reward_range and not (len(self.reward_range) == 2 and self.reward_range[0] < self.reward_range[1]):
-            raise ValueError(f"reward_range must be [lowest, highest], not {self.reward_range}")
+        arm = find_arm(self.arm)
+        if not isinstance(self.arm, str):
+            self.arm = arm
+        ends = self.reward_range or [0, 1]
+        require(len(ends) == 2 and ends[0] < ends[1], f"reward_range must be [lowest, highest], not {ends}")
         Replay.__post_init__(self)
         GRPOConfig.__post_init__(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Trackers store this as JSON."""
+        return super().to_dict() | {"arm": find_arm(self.arm).name}

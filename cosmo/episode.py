@@ -1,6 +1,6 @@
-"""One attempt at one prompt."""
+"""An episode is one attempt at one prompt: the program, how it ended, and its tags."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from cosmo.outcomes import OUTCOMES
@@ -10,21 +10,23 @@ from cosmo.outcomes import OUTCOMES
 class Episode:
     prompt_ids: list[int]  # unpadded, as are all the lists
     completion_ids: list[int]
-    logps: list[float]  # of each completion token, under the policy that wrote it; zeros for a branch
-    advantage: float
+    logps: list[float]  # of each completion token, under the policy that wrote it
+    advantage: float  # GRPO's: above 0 the program is made likelier, below 0 less likely, and at 0 nothing happens
     reward: float  # scaled to [-1, 1]
-    td: float  # that reward, less its group's mean
+    td: float  # the surprise: that reward, less the mean of the group that answered this prompt
     entropy: float = 0.0  # mean nats per token
     outcome: str | None = None  # where the reward function reports one
-    valence: float = 0.0
-    arousal: float = 0.0
+    valence: float = 0.0  # the tags: how good it felt, from -1 to 1...
+    arousal: float = 0.0  # ...and how surprising, from 0 to 1
     number: int = 0  # its place among this process's episodes
     step: int = 0  # the wake step that made it, from 1
     replays: int = 0
     rating: float | None = None  # a person's, from -1 to 1
-    branched: bool = False  # it was made to leave a failed program, and so is no sample of the policy
-    partner: "Episode | None" = None  # for the same prompt: a failure's fix, or a success's bug
+    # The paper's rules read none of the rest. An arm's own `writer` or `review` may set these three:
+    branched: bool = False  # its tokens were chosen and not sampled, so its `logps` are zeros
+    partner: "Episode | None" = None  # another answer to the same prompt
     repair_prompt_ids: list[int] | None = None  # a prompt that shows this failure and its error
+    # And TRL these:
     ref_logps: list[float] | None = None  # with a KL penalty
     tool_mask: list[int] | None = None  # with tool calls: 0 for tokens that the policy did not write
     extra: dict[str, Any] = field(default_factory=dict)  # what the reward functions gave to `log_extra`
@@ -38,17 +40,11 @@ class Episode:
         """With partial credit the least bad bug of a group has a positive advantage. It is not rehearsed."""
         return self.advantage if self.succeeded else min(self.advantage, 0.0)
 
+    def set_tags(self, valence: float, arousal: float) -> None:
+        """One rating among hundreds of episodes barely moves the tagger, so a rated episode takes its own."""
+        self.valence = valence if self.rating is None else self.rating
+        self.arousal = arousal
+
 
 def succeeded(outcome: object, reward: float) -> bool:
     return outcome == "passed" if outcome in OUTCOMES else reward > 0
-
-
-def pair_up(episodes: list[Episode]) -> None:
-    """Give each episode a partner that ended the other way, where its prompt has one. They are dealt in turn."""
-    sides: dict[tuple[tuple[int, ...], bool], list[Episode]] = {}
-    for episode in episodes:
-        sides.setdefault((tuple(episode.prompt_ids), episode.succeeded), []).append(episode)
-    for (prompt, passed), side in sides.items():
-        others = sides.get((prompt, not passed), [])
-        for index, episode in enumerate(side if others else ()):
-            episode.partner = replace(others[index % len(others)], partner=None)

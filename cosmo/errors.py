@@ -15,3 +15,8 @@ class GraderFault(CosmoError):
 
 class BadSettings(CosmoError, ValueError):
     """A setting out of range, or two that contradict each other."""
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise BadSettings(problem)

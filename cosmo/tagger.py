@@ -14,8 +14,11 @@ FIRST_UPDATES, UPDATES = 100, 4  # more at first, so that a run of a few steps g
 
 
 def targets(episode: Episode) -> tuple[float, float]:
-    valence = VALENCE[episode.outcome] if episode.outcome else episode.reward
-    return valence if episode.rating is None else episode.rating, min(1.0, abs(episode.td))
+    """The valence and the arousal that the MLP is taught to give."""
+    arousal = min(1.0, abs(episode.td))
+    if episode.rating is not None:
+        return episode.rating, arousal
+    return (VALENCE[episode.outcome] if episode.outcome else episode.reward), arousal
 
 
 def signals(episode: Episode) -> list[float]:
@@ -40,28 +43,23 @@ class Tagger:
         self.optimizer = torch.optim.Adam(self.nets.parameters(), lr=1e-2, fused=True)
         self.window = torch.empty(0, hidden_size + SIGNALS + 2)  # inputs, then targets
 
-    def tag(self, episodes: list[Episode], hidden: Tensor, tags: str = "learned") -> dict[str, float]:
-        """Learn from these episodes, then tag them. The accuracies are measured first, while they are still unseen.
-
-        The ablations give each episode another's tags (`shuffled`), or its targets (`direct`).
-        """
-        inputs = torch.cat([nn.functional.normalize(hidden.float().cpu()), torch.tensor([*map(signals, episodes)])], 1)
-        wanted, first = torch.tensor([*map(targets, episodes)]), not len(self.window)
-        with torch.no_grad():
-            seeing, blind = self._predict(inputs)
+    def tag(self, episodes: list[Episode], hidden: Tensor) -> dict[str, float]:
+        """Learn from these episodes, then tag them. Returns the accuracies from before, while they were unseen."""
+        states = nn.functional.normalize(hidden.float().cpu())
+        inputs = torch.cat([states, torch.tensor([signals(episode) for episode in episodes])], dim=1)
+        wanted = torch.tensor([targets(episode) for episode in episodes])
+        is_first = len(self.window) == 0
+        metrics = {} if is_first else self._accuracies(inputs, wanted)
         self.window = torch.cat([self.window, torch.cat([inputs, wanted], dim=1)])[-WINDOW:]
-        self._learn(FIRST_UPDATES if first else UPDATES)
-        with torch.no_grad():
-            given = wanted if tags == "direct" else self._predict(inputs)[0]
-        if tags == "shuffled":
-            given = given[torch.randperm(len(given), generator=self.generator)]
-        for episode, (valence, arousal) in zip(episodes, given.tolist(), strict=True):
-            # One rating among hundreds of episodes barely moves the MLP, so a rated episode takes its own.
-            episode.valence, episode.arousal = valence if episode.rating is None else episode.rating, arousal
-        if first:
-            return {}
+        self._learn(FIRST_UPDATES if is_first else UPDATES)
+        tags, _ = self._predict(inputs)
+        for episode, (valence, arousal) in zip(episodes, tags.tolist(), strict=True):
+            episode.set_tags(valence, arousal)
+        return metrics
+
+    def _accuracies(self, inputs: Tensor, wanted: Tensor) -> dict[str, float]:
         metrics = {}
-        for name, guess in (("tagger", seeing), ("blind_tagger", blind)):
+        for name, guess in zip(("tagger", "blind_tagger"), self._predict(inputs), strict=True):
             metrics[f"{name}_accuracy"] = ((guess[:, 0] > 0) == (wanted[:, 0] > 0)).float().mean().item()
             metrics[f"{name}_arousal_error"] = (guess[:, 1] - wanted[:, 1]).abs().mean().item()
         return metrics
@@ -69,6 +67,7 @@ class Tagger:
     def _logits(self, inputs: Tensor) -> Tensor:
         return torch.stack([self.nets[0](inputs), self.nets[1](inputs[:, :-SIGNALS])])
 
+    @torch.no_grad()
     def _predict(self, inputs: Tensor) -> Tensor:
         logits = self._logits(inputs)
         return torch.stack([torch.tanh(logits[..., 0] / 2), torch.sigmoid(logits[..., 1])], dim=-1)

@@ -2,6 +2,7 @@ import random
 import subprocess
 import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -111,7 +112,10 @@ def test_retention_rehearses_dull_successes_and_drops_dull_failures():
 def test_shuffled_tags_are_the_same_tags_on_other_episodes_and_direct_ones_are_the_targets():
     def tags(kind):
         batch = [Episode([], [], [], 0, r, r * size, 0) for r in (-1.0, 1.0) for size in (0, 0.25, 0.5, 1)]
-        Tagger(4).tag(batch, torch.ones(8, 4), kind)
+        tagger = Tagger(4)
+        tagger.tag(batch, torch.ones(8, 4))
+        if kind != "learned":
+            ARMS[f"{kind}-tags"].review(batch, SimpleNamespace(tagger=tagger))
         return [(one.valence, one.arousal) for one in batch]
 
     assert tags("shuffled") != tags("learned") and sorted(tags("shuffled")) == sorted(tags("learned"))

@@ -10,7 +10,8 @@ from peft import LoraConfig, get_peft_model
 from cosmo.model import linear, sampler
 from cosmo.model.attention import MODEL_TYPES, fits
 from cosmo.model.packed import token_logps
-from cosmo.run.policy import best_device
+from cosmo.model.placement import place
+from cosmo.model.settings import Compute
 
 IDS = st.lists(st.integers(0, 6), min_size=1, max_size=6)
 PROMPTS = ["a", "bcd", "bcd", "fedcbab", "a", "ee"] * 3
@@ -82,14 +83,14 @@ def test_models_that_do_not_fit():
 @pytest.mark.parametrize(
     ("cuda", "bf16", "mps", "expected"),
     [
-        (True, True, False, ("cuda", torch.bfloat16)),
-        (True, False, False, ("cuda", torch.float32)),
-        (False, False, True, ("mps", torch.float32)),
-        (False, False, False, ("cpu", torch.float32)),
+        (True, True, False, ("cuda", "bfloat16")),
+        (True, False, False, ("cuda", "float32")),
+        (False, False, True, ("mps", "float32")),
+        (False, False, False, ("cpu", "float32")),
     ],
 )
 def test_the_choice_of_device(monkeypatch, cuda, bf16, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: bf16)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert best_device() == expected
+    assert place(Compute()) == expected

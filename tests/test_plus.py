@@ -61,7 +61,8 @@ def test_a_failed_branch_counts_only_as_far_as_the_policy_would_write_it(tmp_pat
 
     def spy(self, model, batch):
         if "behaviour_logps" not in batch:
-            rows = zip(self.new_episodes, self._sampled[0], batch["advantages"].tolist(), strict=True)
+            sampled = [self.rollout.completions[row] for row in self.rollout.episodes]
+            rows = zip(self.new_episodes, sampled, batch["advantages"].tolist(), strict=True)
             seen.extend((episode, math.exp(sum(sampled.logps)), used) for episode, sampled, used in rows)
         return loss(self, model, batch)
 

@@ -9,10 +9,11 @@ from transformers import TrainerState
 
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.host.hub import model_folder
+from cosmo.model.loading import load_model, load_tokenizer
 from cosmo.outcomes import Failure
 from cosmo.run import starts
 from cosmo.run.identity import read_run
-from cosmo.run.policy import Policy, load_model, load_tokenizer
+from cosmo.run.policy import Policy
 from cosmo.run.reward import PATIENCE, Reward
 from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Run
 from cosmo.run.train import train

@@ -1,6 +1,8 @@
 """The method, through real `train()`."""
 
+import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -12,7 +14,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from cosmo import CosmoConfig, CosmoTrainer
 from cosmo.arms import ABLATIONS, ARMS, MAIN_ARMS, PARENT
-from cosmo.batches import unpad
+from cosmo.model.batches import unpad
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def test_with_replay_off_it_is_stock_grpo(tmp_path, options, with_lora, fast):
     options = {**options, "optim": "sgd", "learning_rate": 0.3}  # Adam would magnify rounding
     stock = toy.trained(tmp_path, kind=GRPOTrainer, config=GRPOConfig, extra=toy.lora() if with_lora else {}, **options)
     ours = toy.trained(tmp_path, arm="grpo", fast_paths=fast, extra=toy.lora() if with_lora else {}, **options)
-    assert (ours._fast_sampling, ours._fast_scoring) == (fast and "top_k" not in options,) * 2
+    assert (ours.engine.fast_sampling, ours.engine.fast_scoring) == (fast and "top_k" not in options,) * 2
     assert max(toy.logged(stock, "grad_norm")) > 0
     # The logged entropy is a mean of micro-batches' means, and the fast path groups the rows otherwise.
     for name in ("reward", "loss", "grad_norm", "completions/mean_length", *(() if fast else ("entropy",))):
@@ -41,9 +43,11 @@ def test_with_replay_off_it_is_stock_grpo(tmp_path, options, with_lora, fast):
 
 
 def test_night_steps_are_the_same_on_both_paths(tmp_path):
-    fast, plain = (toy.trained(tmp_path, fast_paths=on, optim="sgd", learning_rate=0.1) for on in (True, False))
+    options = {"optim": "sgd", "learning_rate": 0.1}
+    fast, plain = (toy.trained(tmp_path, fast_paths=on, **options) for on in (True, False))
+    assert fast.engine.fast_scoring and not plain.engine.fast_scoring
     torch.testing.assert_close(toy.weights(fast), toy.weights(plain), atol=1e-4, rtol=0)
-    assert not torch.allclose(toy.weights(fast), toy.weights(toy.trained(tmp_path, arm="grpo", optim="sgd")))
+    assert (toy.weights(fast) - toy.weights(toy.trained(tmp_path, arm="grpo", **options))).abs().max() > 1e-2
 
 
 @torch.no_grad()
@@ -158,14 +162,52 @@ def test_an_empty_buffer_still_takes_its_night_steps(tmp_path):
     assert torch.equal(toy.weights(run), toy.weights(toy.trainer(tmp_path)))
 
 
-def test_a_failure_is_never_replayed_with_a_positive_advantage(tmp_path):
+def spy_on_nights(monkeypatch):
+    """A list that gets each night batch as it reaches TRL's loss."""
+    nights, loss = [], GRPOTrainer._compute_loss
+
+    def spy(self, model, batch):
+        nights.extend([batch] if "behaviour_logps" in batch else [])
+        return loss(self, model, batch)
+
+    monkeypatch.setattr(GRPOTrainer, "_compute_loss", spy)
+    return nights
+
+
+def test_a_failure_is_never_replayed_with_a_positive_advantage(tmp_path, monkeypatch):
     def partial_credit(completions, log_extra, **_):
         log_extra("outcome", ["wrong_answer"] * len(completions))
         return [len(completion) / 10 for completion in completions]
 
+    nights = spy_on_nights(monkeypatch)
     run = toy.trained(tmp_path, reward=partial_credit)
     assert any(episode.advantage > 0 and episode.replays for episode in run.buffer.episodes)
-    assert all(episode.replay_advantage <= 0 for episode in run.buffer.episodes)
+    given = torch.cat([batch["advantages"] for batch in nights])
+    assert given.min() < 0 and given.max() == 0
+
+
+@pytest.mark.parametrize("unbiased", [True, False])
+def test_at_night_the_kl_penalty_counts_a_row_as_far_as_the_policy_would_still_write_it(tmp_path, unbiased):
+    options = {"beta": 0.5, "use_bias_correction_kl": unbiased, "optim": "sgd", "max_grad_norm": 0, "max_steps": 1}
+    run = toy.trained(tmp_path, arm="uniform", extra=toy.lora(), **options)
+    episode = run.buffer.episodes[0]
+    now = sequence_logps(run.model, episode.prompt_ids, episode.completion_ids)
+
+    def gradient(ratio):
+        """Of a row with no advantage, which is `ratio` times as likely as when it was written."""
+        then = now - math.log(ratio) / len(now)
+        run._learn_from([replace(episode, advantage=0.0, logps=then.tolist(), ref_logps=(now - 0.3).tolist())] * 8)
+        return torch.cat([weight.grad.flatten() for weight in run.model.parameters() if weight.requires_grad])
+
+    full = gradient(1)  # the schedule has ended, so the weights stand still
+    assert full.norm() > 1e-3
+    torch.testing.assert_close(gradient(0.25), full / 4, atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(gradient(3), full, atol=1e-5, rtol=1e-3)
+
+
+def test_night_steps_leave_the_entropy_controller_alone(tmp_path):
+    options = {"use_adaptive_entropy": True, "entropy_target": 9.0, "entropy_coef_delta": 0.01, "entropy_coef_max": 1.0}
+    assert toy.trained(tmp_path, **options).entropy_coef == pytest.approx(4 * 0.01)
 
 
 @pytest.mark.parametrize("plus", [False, True])
@@ -241,13 +283,7 @@ def parents(tmp_path_factory):
 
 @pytest.mark.parametrize("arm", ["ppo-clip", "no-correction"])
 def test_the_other_corrections_leave_advantages_alone(tmp_path, monkeypatch, arm):
-    nights, loss = [], GRPOTrainer._compute_loss
-
-    def spy(self, model, batch):
-        nights.extend([batch] if "behaviour_logps" in batch else [])
-        return loss(self, model, batch)
-
-    monkeypatch.setattr(GRPOTrainer, "_compute_loss", spy)
+    nights = spy_on_nights(monkeypatch)
     run = toy.trained(tmp_path, arm=arm)
     given = torch.cat([batch["advantages"] for batch in nights]).tolist()
     assert min(given) < 0 and set(given) <= {episode.advantage for episode in run.buffer.episodes}

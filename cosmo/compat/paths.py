@@ -9,7 +9,7 @@ from types import ModuleType
 _NOW_IN = {
     "store": ("files", "records", "ratings"),
     "host": ("hub", "machine"),
-    "model": ("sampler",),
+    "model": ("sampler", "batches"),
     "plus": ("branching",),
     "run": ("settings", "starts", "train", "evaluate", "journal", "reward", "policy", "metrics", "grade"),
     "tools": ("cli", "doctor", "lab", "bench"),

@@ -1,4 +1,4 @@
-"""Between TRL's padded batches and the buffer's unpadded episodes, and the weight that makes replay safe."""
+"""Between TRL's padded batches and the buffer's unpadded episodes."""
 
 from typing import Any
 
@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from cosmo.correction import Batch
+from cosmo.correction import loss_mask as loss_mask
+from cosmo.correction import truncated_weight as truncated_weight  # where release 0.1 had it
 from cosmo.episode import Episode
-
-Batch = dict[str, Any]
 
 
 def unpad(values: Tensor, mask: Tensor) -> list[list[Any]]:
@@ -19,10 +20,6 @@ def unpad(values: Tensor, mask: Tensor) -> list[list[Any]]:
 def pad(rows: list[list[Any]], value: float = 0.0, side: str = "right") -> Tensor:
     dtype = torch.long if isinstance(value, int) else torch.float32
     return pad_sequence([torch.tensor(row, dtype=dtype) for row in rows], True, value, side)
-
-
-def loss_mask(batch: Batch) -> Tensor:
-    return batch["completion_mask"] * batch.get("tool_mask", 1)
 
 
 def night_batch(episodes: list[Episode], pad_id: int) -> Batch:
@@ -41,13 +38,3 @@ def night_batch(episodes: list[Episode], pad_id: int) -> Batch:
 def filler(pad_id: int) -> Episode:
     """A row that adds nothing to the loss, so that a process with an empty buffer keeps step with the others."""
     return Episode([pad_id], [pad_id], [0.0], advantage=0.0, reward=0.0, td=0.0, tool_mask=[0])
-
-
-def truncated_weight(batch: Batch, logps: Tensor) -> Tensor:
-    """min(1, current / behaviour probability of the whole sequence) for a negative advantage, else 1.
-
-    A failure stops counting once the policy has left it (TOPR, arXiv 2503.14286). Without this it would be pushed
-    down for ever, and take the policy with it.
-    """
-    log_ratio = ((logps.detach() - batch["behaviour_logps"]) * loss_mask(batch)).sum(dim=1)
-    return torch.where(batch["advantages"] < 0, log_ratio.clamp(max=0).exp(), 1.0)

@@ -56,7 +56,9 @@ class Identity:
         return self._key(_LOCATIONS + _TRAINING_ONLY, self.run.steps)
 
     def _key(self, ignored: tuple[str, ...], *more: Any) -> str:
-        settings = {name: value for name, value in asdict(self.run).items() if name not in ignored}
+        settings = {
+            name: value for name, value in asdict(self.run).items() if name not in (*ignored, "device", "dtype")
+        }
         tasks = [task.checksum for task in self.selection.tasks]
         return digest([REVISION, settings, tasks, self.revision, self.processes, more])[:10]
 

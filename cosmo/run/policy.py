@@ -7,11 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
-import transformers
-from peft import LoraConfig, get_peft_model
-from transformers import AutoModelForCausalLM, AutoTokenizer
-
 from cosmo.errors import CosmoError
 from cosmo.grading.grader import Grader
 from cosmo.model import sampler
@@ -21,37 +16,6 @@ from cosmo.run.settings import Evaluation
 from cosmo.store.files import cached_json, digest
 from cosmo.tasks.benchmark import AnyTask
 from cosmo.tasks.prompts import Prompter
-
-
-def best_device() -> tuple[str, torch.dtype]:
-    """The device, and the type for a pretrained model's weights on it."""
-    if torch.cuda.is_available():
-        return "cuda", torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    return "mps" if torch.backends.mps.is_available() else "cpu", torch.float32
-
-
-def load_tokenizer(folder: Path) -> Any:
-    tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return tokenizer
-
-
-def load_model(folder: Path, tiny: bool = False) -> Any:
-    device, dtype = best_device()
-    transformers.logging.disable_progress_bar()
-    try:
-        # On a GPU, transformers would otherwise download kernels from the Hub and run them, and fail offline.
-        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32 if tiny else dtype, use_kernels=False)
-        return model.to(device)
-    except (ValueError, OSError) as error:
-        raise CosmoError(f"{folder} does not load as a causal language model: {str(error)[:200]}") from None
-
-
-def with_lora(model: Any, rank: int, seed: int, name: str | None) -> Any:
-    model.name_or_path = model.config.name_or_path = name  # the adapter then names its base as the user did
-    torch.manual_seed(seed)
-    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
-    return get_peft_model(model, config)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from cosmo.arms import ARMS, Replay
 from cosmo.errors import BadSettings
+from cosmo.model.settings import Compute
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Part of the name of every run and warm start. Raise it with any change to the code that alters their results.
@@ -31,7 +32,7 @@ class Tasks:
 
 
 @dataclass(kw_only=True)
-class Evaluation(Tasks):
+class Evaluation(Compute, Tasks):
     model: str | None = None
     """A causal model's Hub name or folder. By default SmolLM2-135M-Instruct; on Mini-World, the tiny policy."""
     start: Literal["undertrained", "misled", "pretrained"] | None = None
@@ -56,8 +57,6 @@ class Evaluation(Tasks):
     """Sets the samples, the order of prompts and the buffer's draws."""
     own_start: bool = False
     """Mini-World: warm a start up for this seed alone. By default all seeds share one."""
-    lora_rank: int = 8
-    """The rank of a pretrained model's adapter."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

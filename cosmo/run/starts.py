@@ -9,17 +9,17 @@ from typing import Any
 import torch
 import transformers
 from filelock import FileLock
-from peft import PeftModel
 from tqdm import tqdm
 from transformers import LlamaConfig, LlamaForCausalLM
 
-from cosmo import batches
 from cosmo.errors import CosmoError
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import model_folder, model_revision
+from cosmo.model import batches
 from cosmo.model.attention import fits
+from cosmo.model.loading import add_adapter, load_adapter, load_model, load_tokenizer
 from cosmo.model.packed import token_logps
-from cosmo.run.policy import Policy, best_device, load_model, load_tokenizer, with_lora
+from cosmo.run.policy import Policy
 from cosmo.run.settings import REVISION, Evaluation
 from cosmo.store.files import cache_dir, digest, write_json
 from cosmo.tasks.miniworld.corpus import examples, make_tokenizer
@@ -50,15 +50,15 @@ def load_policy(settings: Evaluation, grader: Grader, trainable: bool = False) -
     """A pretrained model that is `trainable` comes with a LoRA adapter."""
     if settings.tiny:
         folder = warm_start(settings, grader)
-        return Policy(load_model(folder, tiny=True), load_tokenizer(folder), settings)
+        return Policy(load_model(folder), load_tokenizer(folder), settings)
     assert settings.model
     base = model_folder(settings.model)
     if settings.benchmark == "miniworld":
         adapter = warm_start(settings, grader)
-        model = PeftModel.from_pretrained(load_model(base), adapter, is_trainable=trainable)
+        model = load_adapter(load_model(base, settings), adapter, trainable)
     else:
-        model = load_model(base)
-        model = with_lora(model, settings.lora_rank, settings.seed, settings.model) if trainable else model
+        model = load_model(base, settings)
+        model = add_adapter(model, settings, settings.seed, settings.model) if trainable else model
     return Policy(model, load_tokenizer(base), settings)
 
 
@@ -69,9 +69,9 @@ def load_trained(settings: Evaluation, weights: Path) -> Policy:
             f"{weights} holds no {'adapter' if settings.model else 'tiny policy'}: give a run's `model` folder."
         )
     if not settings.model:
-        return Policy(load_model(weights, tiny=True), load_tokenizer(weights), settings)
+        return Policy(load_model(weights), load_tokenizer(weights), settings)
     base = model_folder(settings.model)
-    return Policy(PeftModel.from_pretrained(load_model(base), weights), load_tokenizer(base), settings)
+    return Policy(load_adapter(load_model(base, settings), weights), load_tokenizer(base), settings)
 
 
 def warm_start(settings: Evaluation, grader: Grader) -> Path:
@@ -103,7 +103,7 @@ def _blank_policy(settings: Evaluation) -> Policy:
     if settings.model:
         base = model_folder(settings.model)
         return Policy(
-            with_lora(load_model(base), settings.lora_rank, settings.seed, settings.model),
+            add_adapter(load_model(base, settings), settings, settings.seed, settings.model),
             load_tokenizer(base),
             settings,
         )
@@ -112,7 +112,7 @@ def _blank_policy(settings: Evaluation) -> Policy:
     ids = {"bos_token_id": None, "pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id}
     torch.manual_seed(settings.seed)
     config = LlamaConfig(vocab_size=len(tokenizer), max_position_embeddings=512, initializer_range=0.05, **TINY, **ids)
-    return Policy(LlamaForCausalLM(config).to(best_device()[0]), tokenizer, settings)
+    return Policy(LlamaForCausalLM(config), tokenizer, settings)
 
 
 def _warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, float]]:

@@ -19,11 +19,12 @@ from cosmo.config import CosmoConfig
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
 from cosmo.host.machine import cores
+from cosmo.model.placement import place
 from cosmo.outcomes import Failure
 from cosmo.run import evaluate
 from cosmo.run.identity import FORMAT, RECORD, Identity, is_finished
 from cosmo.run.journal import Journal, last_checkpoint
-from cosmo.run.policy import Attempt, Policy, best_device
+from cosmo.run.policy import Attempt, Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.run.starts import load_policy, warm_start
@@ -35,7 +36,7 @@ from cosmo.trainer import CosmoTrainer
 def train(run: Run, out: Path, grader: Grader, on_step: Callable[[int], object] = lambda step: None) -> Path:
     """Make `out`/runs/<name>, and return it. A finished run is left as it is, and an interrupted one resumes."""
     no_telemetry()
-    world = PartialState(cpu=best_device()[0] == "cpu")
+    world = PartialState(cpu=place(run)[0] == "cpu")
     identity = Identity.of(run, grader, world.num_processes)
     folder = out / "runs" / identity.name
     folder.mkdir(parents=True, exist_ok=True)

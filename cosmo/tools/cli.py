@@ -83,7 +83,7 @@ def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) ->
         task_id: By default the benchmark's first task.
     """
     from cosmo.host.hub import model_folder
-    from cosmo.run.policy import load_tokenizer
+    from cosmo.model.loading import load_tokenizer
     from cosmo.tasks.benchmark import Benchmark
     from cosmo.tasks.miniworld.corpus import make_tokenizer
     from cosmo.tasks.prompts import Prompter

@@ -82,10 +82,11 @@ def _model() -> str:
 
 
 def _device() -> str:
-    from cosmo.run.policy import best_device
+    from cosmo.model.placement import place
+    from cosmo.model.settings import Compute
 
-    device, dtype = best_device()
-    found = f"{device}, {str(dtype).removeprefix('torch.')}, {machine.cores()} cores, {machine.memory_gb():.0f} GB free"
+    device, dtype = place(Compute())
+    found = f"{device}, {dtype}, {machine.cores()} cores, {machine.memory_gb():.0f} GB free"
     return found + (
         ". For the `full` profile, use a GPU and a build of torch that supports it." if device == "cpu" else ""
     )

@@ -1,0 +1,154 @@
+"""A trainer's sampling and scoring: on the fast paths where they do just what TRL would, and else TRL's own."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cosmo.correction import Batch
+from cosmo.model import decode, packed, sampler
+from cosmo.model.attention import causal_lm, fits, has_dropout
+from cosmo.model.batches import unpad
+
+Scores = tuple[Tensor, Tensor, Tensor | None]  # log-probabilities, entropies, and a mixture of experts' own loss
+_PLAIN_GENERATION = {"do_sample", "temperature", "top_p", "top_k", "repetition_penalty", "use_cache", "max_length"}
+_PLAIN_GENERATION |= {"max_new_tokens", "output_attentions", "output_hidden_states", "transformers_version"}
+
+
+class Engine:
+    def __init__(self, trainer: Any, stock_scores: Callable[..., Scores]) -> None:
+        """It keeps settings alone. Each call is given the model, which `train()` may wrap."""
+        tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
+        self.args, self.pad_id = trainer.args, tokenizer.pad_token_id
+        self.ends = sampler.ending(tokenizer, trainer.eos_token_ids, self.args.stop_strings or ())
+        self.has_dropout = has_dropout(trainer.model)
+        self.fast_sampling, self.fast_scoring = _choose_paths(trainer)
+        self._stock_scores, self._has_experts = stock_scores, trainer.aux_loss_enabled
+
+    @property
+    def wants_groups_together(self) -> bool:
+        """Rows that share a prompt are cheaper together. Their order is free where the loss is a plain sum."""
+        args = self.args
+        one_update = args.gradient_accumulation_steps % args.steps_per_generation == 0
+        return self.fast_scoring and one_update and args.loss_type in ("dapo", "dr_grpo", "grpo")
+
+    def sample(
+        self, model: Any, prompts: list[list[int]], pick: decode.Pick | None = None
+    ) -> tuple[list[decode.Completion], Tensor | None]:
+        """A completion for each prompt and, on the fast path, its pooled hidden state."""
+        pick = pick or _stock_pick(len(prompts))
+        arguments = (model, prompts, self.args.max_completion_length, self.args.temperature, pick, self.ends)
+        if self.fast_sampling:
+            return decode.decode(*arguments)
+        with _without_dropout(model):
+            return sampler.generate(*arguments, self.pad_id), None
+
+    def cut(self, generated: tuple[Any, Any, Any]) -> tuple[Any, ...]:
+        """TRL's ids, log-probabilities and masks, with each row ended at its first stop string."""
+        if not self.args.stop_strings:
+            return generated
+        lengths = [next((n for n in range(1, len(ids)) if self.ends(ids[:n])), len(ids)) for ids in generated[0]]
+        return tuple(rows and [row[:n] for row, n in zip(rows, lengths, strict=True)] for rows in generated)
+
+    def score(self, model: Any, batch: Batch) -> Scores:
+        return self._score_packed(model, batch) if self.fast_scoring else self._score_padded(model, batch)
+
+    @torch.no_grad()
+    def score_quietly(self, model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+        """With dropout off, so that a ratio of probabilities measures the policy's change and not noise."""
+        with _without_dropout(model):
+            return self._score_padded(model, batch)[:2]
+
+    def reread(self, model: Any, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The log-probabilities, entropies and pooled hidden states of rows that something else sampled."""
+        width = batch["completion_ids"].shape[1]
+        states: list[Tensor] = []
+
+        def keep(module: Any, inputs: Any, outputs: Any) -> None:
+            start = sum(map(len, states))
+            mask = batch["completion_mask"][start : start + len(outputs[0]), :, None].to(outputs[0].device)
+            states.append((outputs[0][:, -width - 1 : -1].float() * mask).sum(1) / mask.sum(1).clamp(min=1))
+
+        with causal_lm(model).base_model.register_forward_hook(keep):
+            logps, entropies = self.score_quietly(model, batch)
+        return logps, entropies, torch.cat(states)
+
+    def _score_padded(self, model: Any, batch: Batch) -> Scores:
+        with _true_positions(causal_lm(model).base_model):
+            return self._stock_scores(
+                model,
+                torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1),
+                torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1),
+                batch["completion_ids"].shape[1],
+                batch_size=self.args.per_device_train_batch_size,
+                compute_entropy=True,
+                compute_aux_loss=self._has_experts,
+            )
+
+    def _score_packed(self, model: Any, batch: Batch) -> Scores:
+        """A row with no advantage has no gradient, and is skipped."""
+        mask = batch["completion_mask"].bool()
+        if self.args.beta == 0:
+            mask = mask & (batch["advantages"] != 0)[:, None]
+        rows = mask.any(dim=1)
+        prompts = unpad(batch["prompt_ids"][rows], batch["prompt_mask"][rows])
+        completions = unpad(batch["completion_ids"][rows], mask[rows])
+        # With no row left, one token is scored and unused: every weight still gets its gradient, of zero.
+        logps, entropies = packed.token_logps(model, prompts or [[0]], completions or [[0]], self.args.temperature)
+        zeros = torch.zeros(mask.shape)
+        skipped_logps = batch.get("old_per_token_logps", zeros)
+        skipped_entropies = batch.get("sampled_entropies", zeros)[:, : mask.shape[1]]
+        return skipped_logps.masked_scatter(mask, logps), skipped_entropies.masked_scatter(mask, entropies), None
+
+
+def shapes_sampling(args: Any) -> bool:
+    cuts = args.top_p != 1 or args.top_k or args.min_p
+    return bool(cuts or args.repetition_penalty != 1 or args.generation_kwargs)
+
+
+def _choose_paths(trainer: Any) -> tuple[bool, bool]:
+    """Whether sampling, and scoring, can take the fast path and still do just what TRL would."""
+    args, model = trainer.args, causal_lm(trainer.model)
+    if not args.fast_paths or not fits(trainer.model) or has_dropout(trainer.model) or args.bf16 or args.fp16:
+        return False, False
+    if args.use_vllm or trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or args.torch_compile or trainer.tools:
+        return False, False
+    declared = {name for name in model.generation_config.to_diff_dict() if not name.endswith(("_id", "_config"))}
+    unusual = shapes_sampling(args) or declared - _PLAIN_GENERATION or args.use_transformers_continuous_batching
+    uses_entropy = args.entropy_coef or args.use_adaptive_entropy or args.top_entropy_quantile < 1
+    recomputes = args.activation_checkpointing or args.gradient_checkpointing or model.is_activation_checkpointing
+    return not unusual, not (uses_entropy or recomputes)
+
+
+def _stock_pick(rows_in_batch: int) -> decode.Pick:
+    """Draws for the whole batch, finished rows included, as `generate` does: so a seed gives stock TRL's samples."""
+
+    def pick(logps: Tensor, rows: Tensor, step: int) -> Tensor:
+        odds = logps.new_ones(rows_in_batch, logps.shape[1]).index_copy_(0, rows, logps.exp())
+        return torch.multinomial(odds, 1)[rows, 0]
+
+    return pick
+
+
+@contextmanager
+def _without_dropout(model: Any) -> Iterator[None]:
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train()
+
+
+@contextmanager
+def _true_positions(backbone: Any) -> Iterator[None]:
+    """TRL scores with no position ids. With absolute positions, a row's score would then depend on its padding."""
+
+    def add(module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        return args, {**kwargs, "position_ids": (kwargs["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)}
+
+    takes_them = "position_ids" in inspect.signature(backbone.forward).parameters
+    with backbone.register_forward_pre_hook(add, with_kwargs=True) if takes_them else nullcontext():
+        yield

@@ -1,0 +1,125 @@
+"""One wake step's rows, on their way from TRL's prompts to the buffer's episodes."""
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cosmo.correction import Batch, loss_mask
+from cosmo.episode import Episode
+from cosmo.model.batches import pad, unpad
+from cosmo.model.decode import Completion
+from cosmo.outcomes import OUTCOMES
+
+_NOT_KEPT = ("repair_prompt",)  # long texts for an arm's `review`, which an episode's log can do without
+
+
+class RewardScale:
+    """Puts rewards of any size on the [-1, 1] of the tags. With no range given, it takes the extremes so far."""
+
+    def __init__(self, weights: Tensor, given: list[float] | None) -> None:
+        self.weights, self.fixed = weights, bool(given)
+        self.range = list(given or (torch.inf, -torch.inf))
+
+    def __call__(self, rewards: Tensor) -> Tensor:
+        """From a column for each reward function. A row that none of them scored gets NaN."""
+        total = (rewards * self.weights.to(rewards.device)).nansum(dim=-1)
+        total[rewards.isnan().all(dim=-1)] = torch.nan
+        if not self.fixed:
+            seen = total[total.isfinite()].tolist()
+            self.range = [min([self.range[0], *seen]), max([self.range[1], *seen])]
+        low, high = self.range
+        return (2 * (total - low) / (high - low) - 1).clamp(-1, 1) if high > low else total * 0
+
+
+class Rollout:
+    """All that the trainer must remember between TRL's calls within a step. Each step gets a new one.
+
+    An arm may write and grade some rows before the others, so everything is kept by row.
+    """
+
+    def __init__(self, inputs: list[dict[str, Any]]) -> None:
+        self.inputs = inputs
+        self.completions: dict[int, Completion] = {}  # only where the kit's engine wrote them
+        self.hidden: dict[int, Tensor] = {}  # only on its fast path
+        self.branched: set[int] = set()  # rows whose tokens an arm chose
+        self.graded: list[int] = []  # rows, in the order in which they were graded
+        self.episodes: dict[int, Episode] = {}
+        self.batch: Batch = {}
+        self._rewards: list[Tensor] = []  # each [processes, rows, reward functions]
+        self._extras: dict[str, list[Any]] = {}
+
+    def add_completions(self, rows: list[int], completions: list[Completion], hidden: Tensor | None) -> None:
+        self.completions |= zip(rows, completions, strict=True)
+        if hidden is not None:
+            self.hidden |= zip(rows, hidden, strict=True)
+
+    def add_rewards(self, rows: list[int], gathered: Tensor, extras: dict[str, list[Any]]) -> None:
+        """TRL gathers every process's rewards. `extras` is what was given to `log_extra` in this one."""
+        self.graded += rows
+        self._rewards.append(gathered.unflatten(0, (-1, len(rows))))
+        for name, values in extras.items():
+            self._extras.setdefault(name, []).extend(values)
+
+    @property
+    def rewards(self) -> Tensor:
+        """[processes, graded rows, reward functions]"""
+        return torch.cat(self._rewards, dim=1)[:, torch.tensor(self.graded).argsort()]
+
+    def column(self, name: str) -> dict[int, Any]:
+        """What was logged under this name, by row. It is empty unless there was a value for each."""
+        values = self._extras.get(name, [])
+        return dict(zip(self.graded, values, strict=True)) if len(values) == len(self.graded) else {}
+
+    def extras(self) -> dict[str, list[Any]]:
+        """In the order of the rows, for TRL's own log."""
+        return {name: _in_order(self.column(name)) or values for name, values in self._extras.items()}
+
+    def token_ids(self) -> list[list[int]]:
+        return [completion.ids for completion in _in_order(self.completions)]
+
+    def as_sampled(self, width: int) -> tuple[Tensor, Tensor, Tensor]:
+        """The log-probabilities, entropies and pooled hidden states that the fast path noted while it sampled."""
+        rows = _in_order(self.completions)
+        logps = pad([row.logps + [0.0] * (width - len(row.ids)) for row in rows])
+        entropies = pad([row.entropies + [0.0] * (width - len(row.ids)) for row in rows])
+        return logps, entropies, torch.stack(_in_order(self.hidden))
+
+    def make_episodes(self, batch: Batch, rewards: Tensor, tds: Tensor, step: int) -> None:
+        """A row that no reward function scored, or that TRL masked out, gives none."""
+        mask, written = batch["completion_mask"], loss_mask(batch)
+        columns = {
+            "prompt_ids": unpad(batch["prompt_ids"], batch["prompt_mask"]),
+            "completion_ids": unpad(batch["completion_ids"], mask),
+            "logps": unpad(batch["behaviour_logps"], mask),
+            "advantage": batch["advantages"].tolist(),
+            "reward": rewards.tolist(),
+            "td": tds.tolist(),
+            "entropy": ((batch["sampled_entropies"] * written).sum(1) / written.sum(1)).tolist(),
+        }
+        for name, key in (("ref_logps", "ref_per_token_logps"), ("tool_mask", "tool_mask")):
+            if key in batch:
+                columns[name] = unpad(batch[key], mask)
+        logged = {name: self.column(name) for name in self._extras if name not in _NOT_KEPT}
+        for row in (rewards.isfinite() & written.any(dim=1)).nonzero()[:, 0].tolist():
+            extra = {name: values[row] for name, values in logged.items() if values}
+            extra = json.loads(json.dumps(extra, default=str))  # a checkpoint can hold only plain values
+            self.episodes[row] = Episode(
+                **{name: values[row] for name, values in columns.items()},
+                outcome=extra["outcome"] if extra.get("outcome") in OUTCOMES else None,
+                rating=_checked(extra.pop("rating", None)),
+                branched=row in self.branched,
+                step=step,
+                extra=extra,
+            )
+
+
+def _in_order(by_row: dict[int, Any]) -> list[Any]:
+    return [by_row[row] for row in sorted(by_row)]
+
+
+def _checked(rating: object) -> float | None:
+    if rating is None or (isinstance(rating, int | float) and -1 <= rating <= 1):
+        return rating
+    raise ValueError(f"log_extra('rating', ...) sets the valence, so it takes None or -1 to 1, not {rating!r}.")

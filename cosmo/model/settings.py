@@ -1,0 +1,16 @@
+"""Where and how a model computes. Each field is a command-line flag, a key in a profile, and part of a run's name."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cosmo.host.ranges import Positive
+
+
+@dataclass(kw_only=True)
+class Compute:
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """`auto` is a GPU if there is one, except for the tiny policy, whose steps are too short to gain from it."""
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of a pretrained model's weights. `auto` is bfloat16 on a CUDA card that supports it, and else float32."""
+    lora_rank: Positive = 8
+    """The rank of a pretrained model's adapter."""

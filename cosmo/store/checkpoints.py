@@ -1,0 +1,39 @@
+"""What `CosmoTrainer` adds to one of TRL's checkpoints: a file for each process."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cosmo.store.files import atomic
+
+FORMAT = 1
+
+
+def save(trainer: Any, checkpoint: Path) -> None:
+    state = {
+        "format": FORMAT,
+        "buffer": trainer.buffer.state_dict(),
+        "tagger": trainer.tagger.state_dict(),
+        "reward_range": trainer.scale.range,
+        "night_steps_taken": trainer.night_steps_taken,
+    }
+    with atomic(_path(trainer, checkpoint)) as draft:
+        torch.save(state, draft)
+
+
+def load(trainer: Any, checkpoint: Path) -> None:
+    path = _path(trainer, checkpoint)
+    if not path.exists():
+        raise ValueError(f"{path} is missing: CosmoTrainer did not write this checkpoint, or had fewer processes.")
+    state = torch.load(path, weights_only=True)
+    if state["format"] > FORMAT:
+        raise ValueError(f"{path} has format {state['format']}, from a later release. Upgrade the kit.")
+    trainer.buffer.load_state_dict(state["buffer"])
+    trainer.tagger.load_state_dict(state["tagger"])
+    trainer.scale.range = state["reward_range"]
+    trainer.night_steps_taken = state["night_steps_taken"]
+
+
+def _path(trainer: Any, checkpoint: Path) -> Path:
+    return checkpoint / f"cosmo_state_{trainer.accelerator.process_index}.pt"

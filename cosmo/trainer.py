@@ -1,0 +1,259 @@
+"""CosmoCore as a TRL trainer. A step is: wake (stock GRPO), tag its episodes, then dream (replay some of them).
+
+No other part of the kit uses TRL's private methods.
+"""
+
+from collections import defaultdict
+from contextlib import nullcontext
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Trainer, TrainerCallback
+from trl import GRPOConfig, GRPOTrainer
+from trl.data_utils import is_conversational
+from trl.trainer.utils import split_tensor_dict
+
+from cosmo.arms import find_arm, never
+from cosmo.config import CosmoConfig
+from cosmo.correction import Batch, loss_mask, truncated_weight
+from cosmo.dream_queue import ReplayBuffer
+from cosmo.episode import Episode, succeeded
+from cosmo.model import batches
+from cosmo.model.attention import causal_lm
+from cosmo.model.engine import Engine, Scores
+from cosmo.model.rollout import RewardScale, Rollout
+from cosmo.store import checkpoints
+from cosmo.tagger import Tagger
+
+_ENTROPY_CONTROLLER = ("entropy_coef", "_last_world_entropy", "_entropy_window_stats")
+
+
+class CosmoTrainer(GRPOTrainer):
+    """Takes what `GRPOTrainer` takes. A plain `GRPOConfig` gets the defaults of `CosmoConfig`.
+
+    A reward function may say more about each program through `log_extra`: see docs/own-model.md.
+    """
+
+    def __init__(
+        self, model: Any, reward_funcs: Any = None, args: GRPOConfig | None = None, *more: Any, **named: Any
+    ) -> None:
+        super().__init__(model, reward_funcs, args, *more, **named)
+        for field in fields(CosmoConfig):
+            if not hasattr(self.args, field.name):
+                setattr(self.args, field.name, field.default)
+        rank = self.accelerator.process_index
+        self.arm = find_arm(self.args.arm)
+        self.night_steps = 0 if self.arm.keeps is never else self.args.night_steps
+        if self.night_steps and (self.is_deepspeed_enabled or self.is_fsdp_enabled):
+            raise ValueError("Night steps do not support DeepSpeed or FSDP. Use plain data parallelism.")
+        self.engine = Engine(self, super()._get_per_token_logps_and_entropies)
+        self.writer = self.arm.writer(self) if self.arm.writer else None
+        self.scale = RewardScale(self.reward_weights, self.args.reward_range)
+        self.tagger = Tagger(causal_lm(self.model).get_output_embeddings().weight.shape[1], self.args.seed + rank)
+        self.buffer = ReplayBuffer(self.arm, self.args, seed=[self.args.seed, rank])
+        self.rollout = Rollout([])
+        self.night_steps_taken = 0
+        self.new_episodes: list[Episode] = []  # of the latest wake step, for callbacks
+        self.replayed: list[Episode] = []  # in the latest night, for callbacks
+        self._scores: Scores | None = None
+        self._prompt_sampler: Any = None
+        self.add_callback(_Hooks(self))
+
+    # The method
+
+    def _generate_and_score_completions(self, inputs: Any) -> Batch:
+        """Wake: TRL samples a group of programs for each prompt, and grades them."""
+        self.rollout = Rollout(inputs)
+        batch = super()._generate_and_score_completions(inputs)
+        if not self.model.training:  # evaluation comes this way too, and held-out tasks must stay out of the buffer
+            return batch
+        hidden = self._remember(batch)
+        self._tag(hidden)
+        return self.rollout.batch
+
+    def _tag(self, hidden: Tensor) -> None:
+        """Give each new episode its valence and arousal, and let the arm's rules decide its fate."""
+        episodes = self.new_episodes = list(self.rollout.episodes.values())
+        if not episodes:
+            return
+        for number, episode in enumerate(episodes, self.buffer.offered):
+            episode.number = number
+        self._log_cosmo(self.tagger.tag(episodes, hidden[list(self.rollout.episodes)]))
+        if self.arm.review:
+            self.arm.review(episodes, self)
+        for episode in episodes:
+            self.buffer.offer(episode)
+
+    def _dream(self) -> None:
+        """After the wake step's update, more updates on replayed rows alone. They do not advance `global_step`."""
+        self.replayed = []
+        by_day, self._metrics["train"] = self._metrics["train"], defaultdict(list)  # TRL's log is about waking
+        for _ in range(self.night_steps):
+            drawn = self.buffer.draw(self.args.per_device_train_batch_size * self.current_gradient_accumulation_steps)
+            self.replayed += drawn
+            self._learn_from(drawn)
+            self.night_steps_taken += 1
+        by_day["cosmo/replay_weight"] += self._metrics["train"]["cosmo/replay_weight"]
+        self._metrics["train"] = by_day
+        steps = self.state.global_step + 1 + self.night_steps_taken
+        self._log_cosmo({**self.buffer.metrics(), "optimizer_steps": steps})
+
+    def _night_loss(self, model: Any, batch: Batch) -> Tensor:
+        """TRL's loss, on rows that are first weighted by how far the policy has moved since it wrote them."""
+        scores = self.engine.score(model, batch)
+        now = self.engine.score_quietly(self.model, batch)[0] if self.engine.has_dropout else scores[0].detach()
+        batch = batch | self.arm.correction(batch, now, self.args)
+        if "replay_weights" in batch:
+            self._metrics["train"]["cosmo/replay_weight"] += batch["replay_weights"].tolist()
+        # With these as the sampler's log-probabilities, TRL's correction for vLLM is 1, and is not applied twice.
+        batch["sampling_per_token_logps"] = batch.get("old_per_token_logps", scores[0].detach())
+        # TRL's adaptive entropy bonus steers by the policy's own samples, which replayed rows are not.
+        controller = {name: getattr(self, name) for name in _ENTROPY_CONTROLLER}
+        loss = self._stock_loss(model, batch, scores)
+        vars(self).update(controller)
+        return loss
+
+    # The rest fits those four into TRL. First, what it does by day.
+
+    def _generate_single_turn(self, prompt_ids: list[list[int]], *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        if self.writer and self.model.training:
+            self.writer(prompt_ids)
+        elif self.engine.fast_sampling:
+            self.rollout.add_completions(list(range(len(prompt_ids))), *self.engine.sample(self.model, prompt_ids))
+        else:
+            return self.engine.cut(super()._generate_single_turn(prompt_ids, *args, **kwargs))
+        return self.rollout.token_ids(), None, None
+
+    def _calculate_rewards(self, *columns: Any) -> Tensor:
+        rows = [row for row in range(len(columns[0])) if row not in self.rollout.graded]  # none is graded twice
+        self._grade(rows, *([column[row] for row in rows] for column in columns))
+        for name, values in self.rollout.extras().items():
+            self._pending_extra_logs[name] += values
+        return self.rollout.rewards.flatten(0, 1)
+
+    def _grade(self, rows: list[int], *columns: Any) -> None:
+        earlier: Any = self._pending_extra_logs  # type: ignore[has-type]
+        self._pending_extra_logs: Any = defaultdict(list)  # so that what these rows log can be told apart
+        self.rollout.add_rewards(rows, super()._calculate_rewards(*columns), self._pending_extra_logs)
+        self._pending_extra_logs = earlier
+
+    def grade_early(self, rows: list[int]) -> dict[int, bool]:
+        """For an arm's `writer`: grade these rows before the rest are written, and say which have succeeded."""
+        inputs = [self.rollout.inputs[row] for row in rows]
+        ids = [self.rollout.completions[row].ids for row in rows]
+        texts = self.processing_class.batch_decode(ids, skip_special_tokens=True)
+        if is_conversational(inputs[0]):
+            texts = [[{"role": "assistant", "content": text}] for text in texts]
+        self._grade(rows, inputs, [row["prompt"] for row in inputs], texts, ids)
+        outcomes = self.rollout.column("outcome")
+        rewards = self.scale(self.rollout.rewards)[self.accelerator.process_index].tolist()
+        graded = zip(sorted(self.rollout.graded), rewards, strict=True)
+        return {row: succeeded(outcomes.get(row), reward) for row, reward in graded}
+
+    def tokenize(self, prompt: Any) -> list[int]:
+        """For an arm's `review`: a prompt's tokens, as TRL would make them."""
+        return self._tokenize_prompts([prompt])[0][0]
+
+    def _remember(self, batch: Batch) -> Tensor:
+        """Make the rollout's episodes and its batch. Returns each row's pooled hidden state, for the tagger."""
+        if "pixel_values" in batch:
+            raise ValueError("CosmoTrainer replays text only, and this dataset has images.")
+        rollout, rank = self.rollout, self.accelerator.process_index
+        if rollout.hidden:
+            logps, entropies, hidden = rollout.as_sampled(batch["completion_ids"].shape[1])
+        else:
+            logps, entropies, hidden = self.engine.reread(self.model, batch)
+        rollout.batch = batch | {"sampled_entropies": entropies}
+        written = rollout.batch | {"behaviour_logps": logps.clone()}
+        written["behaviour_logps"][list(rollout.branched)] = 0.0  # tokens that an arm chose were certain
+        rewards = self.scale(rollout.rewards)
+        groups = rewards.reshape(-1, self.num_generations)  # a group may span processes
+        tds = (groups - groups.nanmean(dim=1, keepdim=True)).view_as(rewards)
+        rollout.make_episodes(written, rewards[rank], tds[rank], self.state.global_step + 1)
+        if rollout.branched:  # not sampled from the policy, so they get the weight that replayed rows get
+            rollout.batch["advantages"] = batch["advantages"] * truncated_weight(written, logps)
+            fixes = sum(episode.branched and episode.succeeded for episode in rollout.episodes.values())
+            self._log_cosmo({"branches": len(rollout.branched), "branch_fixes": fixes})
+        return hidden
+
+    # Updates
+
+    def _learn_from(self, episodes: list[Episode]) -> None:
+        """One optimiser step, in micro-batches as by day."""
+        size, parts = self.args.per_device_train_batch_size, self.current_gradient_accumulation_steps
+        pad_id, model = self.engine.pad_id, self.model_wrapped
+        rows = sorted(episodes, key=lambda episode: episode.prompt_ids) or [batches.filler(pad_id)] * (size * parts)
+        micro_batches = [batches.night_batch(rows[start : start + size], pad_id) for start in range(0, len(rows), size)]
+        tokens = sum(int(loss_mask(batch).sum()) for batch in micro_batches)
+        total = self.accelerator.reduce(torch.tensor(tokens, device=self.args.device), "sum")
+        total = total * self.args.steps_per_generation / parts  # TRL undoes this factor
+        self.model.zero_grad()
+        for batch in micro_batches:
+            with nullcontext() if batch is micro_batches[-1] else self.accelerator.no_sync(model):
+                Trainer.training_step(self, model, batch | {"num_items_in_batch": total})
+        if self.args.max_grad_norm > 0:
+            self._clip_grad_norm(model)
+        self.optimizer.step()
+
+    def _prepare_inputs(self, batch: Any) -> Batch:
+        if isinstance(batch, dict) and "behaviour_logps" in batch:  # TRL's own would sample new rows
+            return Trainer._prepare_inputs(self, batch)
+        earlier = self.rollout
+        inputs = super()._prepare_inputs(batch)
+        if self.rollout is earlier or not (self.model.training and self.engine.wants_groups_together):
+            return inputs
+        self._buffered_inputs = split_tensor_dict(self.rollout.batch, self.args.steps_per_generation)  # unshuffled
+        return self._buffered_inputs[self._step % self.args.steps_per_generation]
+
+    def _compute_loss(self, model: Any, inputs: Batch) -> Tensor:
+        if "behaviour_logps" in inputs:
+            return self._night_loss(model, inputs)
+        fast = self.engine.fast_scoring and self.model.training
+        return self._stock_loss(model, inputs, self.engine.score(model, inputs) if fast else None)
+
+    def _stock_loss(self, model: Any, inputs: Batch, scores: Scores | None) -> Tensor:
+        """TRL's loss asks for the scores itself, and the method below then hands it these."""
+        self._scores = scores
+        try:
+            return super()._compute_loss(model, inputs)
+        finally:
+            self._scores = None
+
+    def _get_per_token_logps_and_entropies(self, *args: Any, **kwargs: Any) -> Scores:
+        return self._scores or super()._get_per_token_logps_and_entropies(*args, **kwargs)
+
+    # Logging and resuming
+
+    def _log_cosmo(self, metrics: dict[str, float]) -> None:
+        for name, value in metrics.items():
+            self._metrics["train"][f"cosmo/{name}"].append(value)
+
+    def _get_train_sampler(self, dataset: Any = None) -> Any:
+        self._prompt_sampler = super()._get_train_sampler(dataset)
+        return self._prompt_sampler
+
+    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+        checkpoints.save(self, Path(self._get_output_dir(trial), f"checkpoint-{self.state.global_step}"))
+        super()._save_checkpoint(model, trial)
+
+    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
+        super()._load_optimizer_and_scheduler(checkpoint)
+        if checkpoint is not None:
+            checkpoints.load(self, Path(checkpoint))
+
+
+class _Hooks(TrainerCallback):
+    def __init__(self, trainer: CosmoTrainer) -> None:
+        self.trainer = trainer
+
+    def on_train_begin(self, args: Any, state: Any, *more: Any, **kwargs: Any) -> None:
+        """TRL does not save its sampler's generator, so on resuming it is taken through the finished epochs."""
+        if self.trainer._prompt_sampler is not None:
+            for _ in range(int(state.epoch or 0)):
+                next(iter(self.trainer._prompt_sampler))
+
+    def on_optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        self.trainer._dream()
