@@ -113,7 +113,8 @@ class CosmoTrainer(GRPOTrainer):
         # TRL's adaptive entropy bonus steers by the policy's own samples, which replayed rows are not.
         controller = {name: getattr(self, name) for name in _ENTROPY_CONTROLLER}
         loss = self._stock_loss(model, batch, scores)
-        vars(self).update(controller)
+        for name, value in controller.items():
+            setattr(self, name, value)
         return loss
 
     # The rest fits those four into TRL. First, what it does by day.

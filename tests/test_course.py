@@ -3,8 +3,9 @@
 import nbformat
 import pytest
 
-from cosmo.run.starts import RECIPES, Recipe
 from cosmo.study.notebooks import NOTEBOOKS, execute
+from cosmo.tasks.miniworld.world import MiniWorld
+from cosmo.tasks.policies import Recipe
 from cosmo.tools.lab import copy_notebooks, prefetch
 
 SMALL = {"task_count": 8, "max_level": 1}
@@ -36,7 +37,7 @@ def test_copying_the_notebooks_again_keeps_a_students_work(tmp_path):
 
 
 def test_prefetch_says_what_is_ready_and_what_is_missing(monkeypatch, capsys):
-    monkeypatch.setitem(RECIPES, "misled", Recipe(2e-3, 2, 2, 2, 2, 0.6))  # the real one takes minutes
+    monkeypatch.setitem(MiniWorld.recipes, "misled", Recipe(2e-3, 2, 2, 2, 2, 0.6))  # the real one takes minutes
     monkeypatch.setenv("COSMO_DATA_DIR", "no such folder")
     prefetch(max_level=1)
     status = {line[8:30].strip(): line.split()[0] for line in capsys.readouterr().out.splitlines()[:-1]}

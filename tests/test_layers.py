@@ -23,3 +23,12 @@ def test_imports_point_down_the_documented_layers_and_never_in_a_circle():
     for name, used in graph.items():
         assert all(depth[other.split(".")[1]] >= depth[name.split(".")[1]] for other in used), name
     assert len(list(TopologicalSorter(graph).static_order())) == len(graph) > 50
+
+
+def test_the_method_knows_nothing_of_the_extension_and_only_tasks_know_the_benchmarks():
+    for path in ROOT.glob("cosmo/**/*.py"):
+        name, text = path.relative_to(ROOT / "cosmo").as_posix(), path.read_text()
+        if "/" not in name and name != "__init__.py":
+            assert not re.search(r"\bplus\b", text), name
+        if not name.startswith("tasks/"):
+            assert not re.search(r"\.tiny\b|[=!]= .(miniworld|humaneval|bigcodebench)", text), name

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 import toy
 
-from cosmo.run.identity import read_run
+from cosmo.compat.runs import read_run
 from cosmo.store.records import read_records
 
 

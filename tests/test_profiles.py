@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
 from cosmo.arms import MAIN_ARMS, PARENT
 from cosmo.errors import CosmoError
-from cosmo.study.profile import BUILT_IN, load_profile
+from cosmo.study.profile import built_in, load_profile
 
 
 def load(tmp_path, text, encoding="utf-8"):
@@ -19,7 +21,7 @@ def test_every_profile_has_every_experiment(name):
 
 def test_tuning_uses_other_tasks_and_other_seeds():
     tuning = [planned.run for planned in load_profile("tune").plans["miniworld"]]
-    others = [load_profile(path.stem) for path in BUILT_IN.glob("*.toml") if path.stem != "tune"]
+    others = [load_profile(name) for name in built_in() if name != "tune"]
     used = {planned.run.seed for profile in others for plan in profile.plans.values() for planned in plan}
     assert all(run.split == "tune" and run.seed not in used for run in tuning)
 
@@ -45,9 +47,9 @@ def test_a_sweep_over_a_base(tmp_path, encoding):
         ('[miniwrld]\narms = ["grpo"]', "did you mean 'miniworld'"),
         ('[miniworld]\narms = ["grp"]', "unknown arm 'grp'"),
         ('[miniworld]\narms = "grpo"', "must be lists"),
-        ('[miniworld]\narms = ["grpo"]\nsteps = "3"', "steps: .*integer"),
+        ('[miniworld]\narms = ["grpo"]\nsteps = "3"', "steps must be .*integer"),
         ('[miniworld]\narms = ["grpo"]\nsteps = 0', "steps must be at least 1"),
-        ('[miniworld]\narms = ["grpo"]\npriority_share = 2', "priority_share must be between"),
+        ('[miniworld]\narms = ["grpo"]\npriority_share = 2', "priority_share must be at most 1"),
         ('[miniworld]\narms = ["grpo"]\nseeds = [1, 1]', "twice"),
         ('[miniworld]\narms = ["grpo"]\nper_arm.grpo.steps = 9', "no setting 'steps'"),
         ('[humaneval]\narms = ["grpo"]\nstarts = ["misled"]', "tiny policy"),
@@ -59,6 +61,16 @@ def test_a_sweep_over_a_base(tmp_path, encoding):
 def test_mistakes_are_named(tmp_path, text, message):
     with pytest.raises(CosmoError, match=f"mine.toml: .*{message}"):
         load(tmp_path, text)
+
+
+def test_a_table_over_several_keeps_the_settings_of_each(tmp_path):
+    def runs(text):
+        return [planned.run for planned in load(tmp_path, f'base = "standard"\n{text}').plans["miniworld"]]
+
+    standard = [planned.run for planned in load_profile("standard").plans["miniworld"]]
+    assert runs("[miniworld]\nseeds = [0]") == [run for run in standard if run.seed == 0]
+    assert runs('[miniworld]\nstarts = ["misled"]') == [run for run in standard if run.start == "misled"]
+    assert runs("[[miniworld]]\nsteps = 7") == [replace(run, steps=7) for run in standard]
 
 
 def test_standard_is_the_protocol():

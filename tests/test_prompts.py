@@ -7,18 +7,19 @@ import toy
 from peft import AutoPeftModelForCausalLM
 from transformers import TrainerState
 
+from cosmo.compat.runs import read_run
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.host.hub import model_folder
 from cosmo.model.loading import load_model, load_tokenizer
 from cosmo.outcomes import Failure
-from cosmo.run import starts
-from cosmo.run.identity import read_run
 from cosmo.run.policy import Policy
 from cosmo.run.reward import PATIENCE, Reward
 from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Run
 from cosmo.run.train import train
 from cosmo.store.records import read_records
 from cosmo.tasks.code_task import read_tasks
+from cosmo.tasks.miniworld.world import MiniWorld
+from cosmo.tasks.policies import Recipe
 from cosmo.tasks.prompts import Prompter
 
 
@@ -55,6 +56,13 @@ def test_a_chat_model_gets_its_template_and_an_open_fence(tasks, tokenizer):
     assert "(IndexError: out):\ndef first(items):\n    return items[9]\n" in prompter.prompt(tasks[1], failure)
 
 
+def test_repair_prompts_count_against_the_models_context(tasks, tokenizer):
+    policy = Policy(toy.model(max_position_embeddings=200), tokenizer, Evaluation(max_new_tokens=80))
+    policy.check_fits(tasks)
+    with pytest.raises(CosmoError, match=r"repair prompt of own/double .* limit of 200"):
+        policy.check_fits(tasks, repairs=True)
+
+
 def test_the_reward_is_checked_before_training(tasks, tokenizer, grader):
     Reward(tasks, grader, Prompter(Evaluation(), tokenizer)).check()
     with pytest.raises(GraderFault, match="a correct program got"):  # this tokenizer loses nearly every character
@@ -88,6 +96,7 @@ def test_train_then_evaluate_on_a_users_own_tasks(cosmo, data, tmp_path, tokeniz
     trained_on, scored_on = (
         {r.task_id for r in read_records(run / f"{name}.jsonl.gz")} for name in ("episodes", "samples")
     )
+    assert read_run(run)["about"]["experiment"] == "own"
     assert len(trained_on) == len(scored_on) == 2 and not trained_on & scored_on
     assert json.loads((run / "model" / "adapter_config.json").read_text())["base_model_name_or_path"] == DEFAULT_MODEL
     adapter = AutoPeftModelForCausalLM.from_pretrained(run / "model")
@@ -104,7 +113,7 @@ def test_the_pretrained_start_of_miniworld(tokenizer, grader, tmp_path, monkeypa
     policy = toy.model(alphabet=range(len(tokenizer) - 1))
     policy.save_pretrained(tmp_path / "base")
     tokenizer.save_pretrained(tmp_path / "base")
-    monkeypatch.setitem(starts.RECIPES, "pretrained", starts.Recipe(1e-3, 2, 2, 2, 2, 0.7))
+    monkeypatch.setitem(MiniWorld.recipes, "pretrained", Recipe(1e-3, 2, 2, 2, 2, 0.7))
     sizes = {"task_count": 2, "steps": 1, "prompts_per_step": 1, "max_new_tokens": 4, "repairs": 1}
     run = Run(benchmark="miniworld", model=str(tmp_path / "base"), **sizes)
     folder = train(run, tmp_path, grader)

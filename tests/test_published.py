@@ -1,5 +1,6 @@
 """The committed study, and the docs that are generated."""
 
+import os
 import re
 from pathlib import Path
 
@@ -7,13 +8,15 @@ import pandas as pd
 import pytest
 
 from cosmo.arms import PARENT
+from cosmo.grading.grader import Grader
 from cosmo.store.records import read_records
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study
 from cosmo.study.findings import findings
+from cosmo.study.profile import EXPERIMENTS
 from cosmo.study.publish import readme_block
-from cosmo.study.results import PUBLISHED, Results
+from cosmo.study.results import PUBLISHED, Manifest, Results, manifest_path
 from cosmo.tasks.miniworld.gallery import gallery
 
 ROOT = Path(__file__).parent.parent
@@ -33,13 +36,16 @@ def test_the_readme_and_the_tables_are_in_step_with_the_runs(results):
         assert table.empty or tables.markdown(table) in (ROOT / "paper_figures" / f"{name}.md").read_text(), name
 
 
-def test_the_runs_are_those_that_the_standard_profile_would_make(results):
+@pytest.mark.parametrize("experiment", EXPERIMENTS)
+def test_the_runs_are_those_that_the_standard_profile_would_make(results, monkeypatch, experiment):
     """If this fails, a change has renamed the runs, and `make publish` would make them all again."""
-    study = Study("standard")
-    for experiment, plans in study.profile.plans.items():
-        study.profile.plans[experiment] = [planned for planned in plans if planned.run.tiny]
-    planned = {name for experiment in ("miniworld", "ablations") for name in study.named(experiment)}
-    assert set() < set(results.runs.query("start != 'pretrained'")["run"]) <= planned
+    if experiment == "bigcodebench" and not os.environ.get("COSMO_DATA_DIR"):
+        pytest.skip("the study used the June 2024 file of BigCodeBench, not the Hub's")
+    (revision,) = {record.provenance.model_revision for record in results.records.values()} - {None}
+    monkeypatch.setattr("cosmo.run.identity.model_revision", lambda name: revision)
+    monkeypatch.setattr("cosmo.study.experiments.check_model", lambda name: None)
+    monkeypatch.setattr(Grader, "references", lambda self, tasks: {})  # all were gradable there
+    assert set(Study("standard").named(experiment)) == set(Manifest.read(manifest_path(PUBLISHED, experiment)).runs)
     assert {path.name for path in (PUBLISHED / "runs").iterdir()} == set(results.records)
 
 
@@ -64,7 +70,7 @@ def test_the_parts_that_matter_are_named_from_the_runs():
     for record in results.records.values():
         arm, seed = record["settings"]["arm"], record["settings"]["seed"]
         rate = {"no-pruning": 0.6, "plus-no-ageing": 0.25}.get(arm, 0.5)
-        record["after"]["hallucination_rate"] = rate + (rate != 0.5) * seed / 1e5
+        record.after.hallucination_rate = rate + (rate != 0.5) * seed / 1e5
     assert findings(compare_arms(results))[-1].endswith(
         "Of 10 ablations of `cosmocore`, clearly worse: `no-pruning` (-20%); clearly better: none. "
         "Of 7 ablations of `cosmocore-plus`, clearly worse: none; clearly better: `plus-no-ageing` (+50%)."
@@ -84,7 +90,7 @@ def test_the_gallery_is_the_generators():
 
 
 def test_the_docs_link_to_files_that_exist():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("cosmo/studies/*/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), (page, target)

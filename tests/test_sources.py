@@ -9,7 +9,8 @@ import datasets
 import pytest
 
 from cosmo.errors import CosmoError, Unavailable
-from cosmo.run.settings import Evaluation, Tasks
+from cosmo.run.identity import Identity
+from cosmo.run.settings import Evaluation, Run, Tasks
 from cosmo.tasks import sources
 from cosmo.tasks.benchmark import Benchmark
 
@@ -63,6 +64,15 @@ def test_references_run_only_until_there_are_enough(data, grader, monkeypatch):
     settings = Evaluation(tasks=data / "tasks.jsonl", task_count=2, shortest=True)
     assert [task.task_id for task in Benchmark(settings).select(settings, grader).tasks] == ["own/double", "own/first"]
     assert len(vetted) == 2
+
+
+def test_a_task_is_in_the_same_fold_whatever_else_can_be_graded(data, grader, monkeypatch):
+    run = Run(tasks=data / "tasks.jsonl")
+    whole = Identity.of(run, grader)
+    first = whole.selection.tasks[0]
+    monkeypatch.setattr(grader, "references", lambda tasks: {first.task_id: "no library"} if first in tasks else {})
+    fewer = Identity.of(run, grader)
+    assert (fewer.held_out, fewer.training) == (whole.held_out[1:], whole.training)
 
 
 def test_real_bigcodebench_tasks(grader):

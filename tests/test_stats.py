@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from cosmo.errors import CosmoError
 from cosmo.run.metrics import calibration_error, pass_at_k
@@ -72,6 +73,16 @@ def test_pass_at_k_is_the_share_of_subsets_with_a_pass(passes, k):
 def test_calibration():
     assert calibration_error([0.5, 0.5, 1.0, 0.0], [True, False, True, False]) == 0
     assert calibration_error([0.95, 0.95, 0.05, 0.05], [False, False, True, True]) == pytest.approx(0.95)
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 10])
+def test_the_detectable_effect_has_its_power_even_with_few_seeds(seeds):
+    """The pairs' spread is 0.02 of the baseline, in the sample that is measured and in the studies drawn after it."""
+    noise = np.random.default_rng(0).normal(0, 0.02, (20_000, seeds))
+    unit = (noise[0] - noise[0].mean()) / noise[0].std(ddof=1)
+    size = detectable(1 + 0.02 * unit, np.ones(seeds))
+    clear = stats.ttest_1samp(size + noise, 0, axis=1, alternative="greater").pvalue < 0.025
+    assert clear.mean() == pytest.approx(0.8, abs=0.01)
 
 
 @pytest.mark.parametrize("seeds", [5, 10])

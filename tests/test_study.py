@@ -15,8 +15,9 @@ import pandas as pd
 import psutil
 import pytest
 
+from cosmo.compat.runs import read_run
 from cosmo.errors import CosmoError
-from cosmo.run.identity import Identity, read_run
+from cosmo.run.identity import Identity
 from cosmo.store.files import exclusive, read_json, write_json
 from cosmo.store.records import read_records
 from cosmo.study import claims, notebooks, tables
@@ -111,6 +112,7 @@ def test_finished_runs_are_skipped_and_changed_settings_are_not(finished, grader
         {"steps": 7},
         {"learning_rate": 1e-3},
         {"task_count": 15},
+        {"device": "cuda"},
         {"replay": replace(run.replay, replay_factor=2)},
     ]
     assert len({Identity.of(replace(run, **change), grader).name for change in changes}) == len(changes)
@@ -214,9 +216,32 @@ def test_text_stays_text_in_the_report(finished, tmp_path):
     hostile = pd.DataFrame({"a_b": ["<b> | \\input{x} 5% $\n[y](z)"]})
     assert tables.markdown(hostile).splitlines()[2] == r"| \<b\> \| \\input{x} 5% \$ \[y\](z) |"
     assert tables.latex(hostile).splitlines()[2:5:2] == [
-        r"a\_b \\",
-        r"\textless{}b\textgreater{} \textbar{} \textbackslash{}input\{x\} 5\% \$ {[}y{]}(z) \\",
+        r"{a\_b} \\",
+        r"{\ensuremath{<}b\ensuremath{>} | {\textbackslash}input\{x\} 5\% \$ [y](z)} \\",
     ]
+
+
+@pytest.mark.parametrize(
+    ("change", "variants"),
+    [
+        (lambda arm, seed: {"max_new_tokens": 9} if seed else {}, {"max_new_tokens=9", "max_new_tokens=40"}),
+        (lambda arm, seed: {"learning_rate": 1 + seed}, {"learning_rate=1", "learning_rate=2"}),
+        (lambda arm, seed: {"learning_rate": len(arm), "save_every": 1 + seed}, {""}),
+    ],
+)
+def test_runs_of_unlike_tables_are_judged_apart(finished, tmp_path, change, variants):
+    results = edited(finished, tmp_path, lambda record, arm, seed: record["settings"].update(change(arm, seed)))
+    judged = claims.judge(results).query("claim == 'hallucination' and experiment == 'miniworld'")
+    assert set(judged["variant"]) == variants and judged["n"].sum() == 2
+
+
+def test_a_users_own_tasks_are_not_called_humaneval(finished, tmp_path):
+    def as_release_one_stored_them(record, arm, seed):
+        record.update(format=1, about=None)
+        record["settings"].update(benchmark="humaneval", tasks="katas.jsonl")
+
+    judged = claims.judge(edited(finished, tmp_path, as_release_one_stored_them))
+    assert set(claims.readable(judged.query("n > 0"))["where"]) == {"Your tasks"}
 
 
 def test_runs_from_unlike_starts_are_not_paired(finished, tmp_path):
@@ -233,11 +258,9 @@ def test_the_findings_follow_the_results(finished, rate, answer):
     results.records = {}
     for arm, seed in itertools.product(("uniform", "uniform-nonzero", "cosmocore", "cosmocore-plus"), range(3)):
         failing = rate + seed / 500 if arm.startswith("cosmocore") and (arm, rate) != ("cosmocore", 0.3) else 0.5
-        results.records[f"{arm}{seed}"] = record | {
-            "settings": record["settings"] | {"arm": arm, "seed": seed},
-            "after": record["after"] | {"hallucination_rate": failing},
-            "by_task": record["by_task"] | {"failed_repairs": {"task": 5 * failing}},
-        }
+        made = results.records[f"{arm}{seed}"] = record.model_copy(deep=True)
+        made.settings.arm, made.settings.seed, results.variants[f"{arm}{seed}"] = arm, seed, ""
+        made.after.hallucination_rate, made.by_task["failed_repairs"] = failing, {"task": 5 * failing}
     affect, target = findings(compare_arms(results))
     assert f"affect? {answer}" in affect and f"target? {answer}." in target
 

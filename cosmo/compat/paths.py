@@ -16,7 +16,7 @@ _NOW_IN = {
     "explore": ("course",),
 }
 MOVED = {f"cosmo.{name}": f"cosmo.{package}.{name}" for package, names in _NOW_IN.items() for name in names}
-MOVED |= {"cosmo.fast": "cosmo.model", "cosmo.runs": "cosmo.run.identity"}
+MOVED |= {"cosmo.fast": "cosmo.model", "cosmo.runs": "cosmo.compat.runs"}
 
 
 def new_name(name: str) -> str | None:

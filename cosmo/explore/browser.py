@@ -62,13 +62,13 @@ class EpisodeBrowser(widgets.VBox):
 
     def _open(self, *_: object) -> None:
         self.episode_log = EpisodeLog(self.run.value)
-        self.steps.max = self.episode_log.settings["steps"]
+        self.steps.max = self.episode_log.settings.steps
         self.steps.value = (1, self.steps.max)
         self._filter()
 
     def _filter(self, *_: object) -> None:
         table = self.matching()
-        cut = f"; the {MOST_LISTED} most replayed are listed" * (len(table) > MOST_LISTED)
+        cut = f"; the {MOST_LISTED} most replayed are listed" if len(table) > MOST_LISTED else ""
         self.count.value = f"{len(table)} of {len(self.episode_log.episodes)} episodes{cut}"
         self.listed.options = [
             (f"step {row.step}, {row.outcome}, replayed {row.replays} times: {row.text[:90]}", row.Index)
@@ -89,11 +89,12 @@ class EpisodeBrowser(widgets.VBox):
             self.detail.value = "No episode passes these filters."
             return
         tags = f"valence {episode.valence:+.2f}, arousal {episode.arousal:.2f}, TD {episode.td:+.2f}"
+        branch = "; a branch" if episode.branched else ""
         fields = {
             "Request": markup.code(self.episode_log.request(episode)),
             "Program": markup.code(episode.text),
             "Outcome": markup.text(": ".join(filter(None, (episode.outcome, episode.error)))),
-            "Tags": markup.text(f"{tags}; {FATE_NAMES[episode.fate]}" + "; a branch" * bool(episode.branched)),
+            "Tags": markup.text(f"{tags}; {FATE_NAMES[episode.fate]}{branch}"),
             "Replayed": markup.text(f"{episode.replays} times"),
         }
         if episode.outcome != "passed":

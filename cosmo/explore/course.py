@@ -1,6 +1,5 @@
 """What the lessons share: the tiny policy with its tasks and its grader, and curves that update as it trains."""
 
-import io
 import tempfile
 from dataclasses import replace
 from itertools import cycle
@@ -11,19 +10,20 @@ import pandas as pd
 import torch
 from IPython.display import Image, display
 from matplotlib.figure import Figure
-from transformers import PrinterCallback, TrainerCallback
+from transformers import TrainerCallback
 
-from cosmo.arms import PARENT
+from cosmo.arms import PARENT, ArmLike
+from cosmo.explore import markup
 from cosmo.grading.grader import Grader
-from cosmo.host.hub import no_telemetry
-from cosmo.run import evaluate
+from cosmo.host.machine import cores
+from cosmo.run import measures
 from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
+from cosmo.run.setup import make_trainer, training_prompts
 from cosmo.run.starts import load_policy
-from cosmo.run.train import trainer_config, training_prompts
 from cosmo.study.figures.style import look, percent, tidy
-from cosmo.tasks.miniworld.generator import make_tasks
+from cosmo.tasks.benchmark import Benchmark
 from cosmo.trainer import CosmoTrainer
 
 _SIZES: dict[str, Any] = {"prompts_per_step": 8, "micro_batch": 32, "max_new_tokens": 64}
@@ -33,28 +33,28 @@ class Classroom:
     """Lessons are scored on the tuning tasks, so that trying things out cannot touch the study's held-out ones."""
 
     def __init__(self, start: Any = "undertrained", max_level: int = 3, task_count: int = 100) -> None:
-        no_telemetry()
-        torch.set_num_threads(1)  # the tiny policy gains nothing from more
-        self.run = Run(benchmark="miniworld", start=start, max_level=max_level, **_SIZES)
+        self.run = Run(
+            benchmark="miniworld", start=start, split="tune", max_level=max_level, task_count=task_count, **_SIZES
+        )
+        torch.set_num_threads(self.run.policy_kind.threads or cores())
         self.grader = Grader(allow_list=True)
-        self.tasks = make_tasks("tune", task_count, max_level)
+        self.world = Benchmark(self.run)
+        self.selection = self.world.select(self.run, self.grader)
+        self.tasks = self.selection.tasks
         self.policy = load_policy(self.run, self.grader)
 
     def hallucination_rate(self, policy: Policy) -> float:
-        attempts = policy.attempt(evaluate.repeat(self.tasks, 2), self.grader, seed=0)
-        return evaluate.summarise(attempts)["hallucination_rate"]
+        return 1 - measures.pass_rate(policy.attempt(measures.repeat(self.tasks, 2), self.grader, seed=0))
 
-    def train(self, arm: str, steps: int, curves: "LiveCurves | None" = None, **settings: Any) -> CosmoTrainer:
+    def train(self, arm: ArmLike, steps: int, curves: "LiveCurves | None" = None, **settings: Any) -> CosmoTrainer:
         """Trains a new copy of the start. `settings` are fields of `Run`, such as `seed` and `learning_rate`."""
         run = replace(self.run, arm=arm, steps=steps, **settings)
-        policy, count = load_policy(run, self.grader), steps * run.prompts_per_step
-        tasks = make_tasks("train", min(count, 500), run.max_level)
+        policy, count = load_policy(run, self.grader, trainable=True), steps * run.prompts_per_step
+        tasks = self.world.training(run, self.selection, min(count, 500))
         reward, prompts = Reward(tasks, self.grader, policy.prompter), training_prompts(policy, tasks, [], count, run)
         with tempfile.TemporaryDirectory() as work:
-            config = trainer_config(run, Path(work), policy)
-            config.save_strategy = "no"
-            trainer = CosmoTrainer(policy.model, reward, config, prompts, processing_class=policy.tokenizer)
-            trainer.remove_callback(PrinterCallback)
+            trainer = make_trainer(run, policy, reward, prompts, Path(work))
+            trainer.args.save_strategy = "no"
             if curves:
                 trainer.add_callback(_Watcher(self, policy, curves, run))
             trainer.train()
@@ -82,7 +82,7 @@ class LiveCurves:
         if not executions:
             curve.clear()
         curve[executions] = rate
-        figure, picture = Figure(figsize=(7, 3.4), layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=(7, 3.4), layout="constrained")
         axes = figure.subplots()
         dashes = cycle(("--", ":", "-."))  # ablations share their parent's colour
         for (name, number), rates in self.rates.items():
@@ -92,11 +92,11 @@ class LiveCurves:
         figure.legend(loc="outside right center", frameon=False, handlelength=4)
         percent(axes.yaxis)
         tidy(axes)
-        figure.savefig(picture, format="png", dpi=100)
+        picture = Image(markup.png(figure))
         if self._shown:
-            self._shown.update(Image(picture.getvalue()))
+            self._shown.update(picture)
         else:
-            self._shown = display(Image(picture.getvalue()), display_id=True)
+            self._shown = display(picture, display_id=True)
 
 
 class _Watcher(TrainerCallback):
@@ -105,8 +105,9 @@ class _Watcher(TrainerCallback):
         self.due = {round(run.steps * point / curves.points) for point in range(curves.points + 1)}
 
     def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-        if (step := state.global_step) in self.due:
+        step = state.global_step
+        if step in self.due:
             rate = self.room.hallucination_rate(self.policy)
-            self.curves.add(self.run.arm, self.run.seed, step * self.run.rows, rate)
+            self.curves.add(self.run.arm_name, self.run.seed, step * self.run.rows, rate)
 
     on_train_begin = on_step_end

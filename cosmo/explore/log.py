@@ -11,19 +11,19 @@ from cosmo.arms import ARMS, Replay
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode
 from cosmo.errors import CosmoError
-from cosmo.run.identity import read_run
+from cosmo.run.record import Record, is_finished
 from cosmo.run.settings import Tasks
 from cosmo.study.results import PUBLISHED, read_episodes
 from cosmo.tasks.benchmark import Benchmark
-from cosmo.tasks.miniworld.generator import PipelineTask
 
 
 def logged_runs(folder: str | Path | None = None) -> list[Path]:
     """The runs with a log of episodes in a results folder, by default the published one. `cosmocore` comes first."""
     root = Path(folder).expanduser() if folder else PUBLISHED
     logs = [*root.glob("episodes.jsonl.gz"), *root.glob("runs/*/episodes.jsonl.gz")]
-    arms = {log.parent: read_run(log.parent)["settings"]["arm"] for log in logs if (log.parent / "run.json").exists()}
-    if not (runs := [run for run in arms if arms[run] != "untrained"]):
+    arms = {log.parent: Record.read(log.parent).settings.arm for log in logs if is_finished(log.parent)}
+    runs = [run for run in arms if arms[run] != "untrained"]
+    if not runs:
         raise CosmoError(f"{root} holds no finished run with a log of episodes. Name a results folder, or a run in it.")
     return sorted(runs, key=lambda run: (arms[run] != "cosmocore", "-undertrained-" not in run.name, run.name))
 
@@ -33,28 +33,29 @@ class EpisodeLog:
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = logged_runs(folder)[0]
-        self.settings = read_run(self.folder)["settings"]
+        self.settings = Record.read(self.folder).settings
         self.rules = Replay(**self.settings["replay"])
         self.episodes = read_episodes(self.folder)
 
     @cached_property
     def _benchmark(self) -> Benchmark | None:
-        tasks = self.settings["tasks"] and Path(self.settings["tasks"])
+        tasks = Path(self.settings.tasks) if self.settings.tasks else None
         try:
-            return Benchmark(Tasks(benchmark=self.settings["benchmark"], tasks=tasks, subset=self.settings["subset"]))
+            return Benchmark(Tasks(benchmark=self.settings.benchmark, tasks=tasks, subset=self.settings["subset"]))
         except CosmoError:
             return None
 
     def request(self, episode: Any) -> str:
         task = self._benchmark and self._benchmark.find(episode.task_id)
-        if isinstance(task, PipelineTask):
-            return task.pipeline.request
-        return task.stub or task.instruction if task else "(The run's tasks cannot be reached from this machine.)"
+        if self._benchmark and task:
+            return self._benchmark.request(task)
+        return "(The run's tasks cannot be reached from this machine.)"
 
     def fix(self, episode: Any) -> tuple[str, str]:
         """Where a correct program came from, and that program: the policy's nearest in time, or the reference."""
         same_task = self.episodes[self.episodes["task_id"] == episode.task_id]
-        if len(passed := same_task[same_task["outcome"] == "passed"]):
+        passed = same_task[same_task["outcome"] == "passed"]
+        if len(passed):
             nearest = passed.iloc[(passed["step"] - episode.step).abs().argmin()]
             return f"the policy's own, at step {nearest.step}", nearest.text
         task = self._benchmark and self._benchmark.find(episode.task_id)

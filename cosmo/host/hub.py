@@ -53,7 +53,8 @@ def local_model(name: str) -> Path | None:
 
 
 def check_model(name: str) -> None:
-    if not local_model(name) and (reason := unreachable(name, "config.json", "model")):
+    reason = "" if local_model(name) else unreachable(name, "config.json", "model")
+    if reason:
         raise Unavailable(
             f"The model {name} cannot be reached ({reason}). Check its name and the connection to huggingface.co, "
             "or give the path of a folder that holds the model."

@@ -8,7 +8,8 @@ import psutil
 
 def cores() -> int:
     """The cores for this process. A study gives each of its workers a share through COSMO_CORES."""
-    if share := os.environ.get("COSMO_CORES"):
+    share = os.environ.get("COSMO_CORES")
+    if share:
         return max(1, int(share))
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     quota = _cgroup("cpu.max")

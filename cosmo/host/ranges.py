@@ -18,12 +18,17 @@ def check_ranges(settings: object, kind: type) -> None:
     from pydantic import ValidationError
 
     for name, checker in _checkers(kind).items():
-        value = getattr(settings, name)
         try:
-            checker.validate_python(value)
+            checker.validate_python(getattr(settings, name))
         except ValidationError as error:
-            problem = error.errors()[0]["msg"].replace("Input should", "must")
-            raise BadSettings(f"{name} {problem}, not {value!r}") from None
+            raise explain(name, error.errors()[0]) from None
+
+
+def explain(name: str, problem: Any) -> BadSettings:
+    """One of pydantic's findings, in plain words."""
+    words = problem["msg"].replace("Input should", "must")
+    words = words.replace("greater than or equal to", "at least").replace("less than or equal to", "at most")
+    return BadSettings(f"{name} {words}, not {problem['input']!r:.60}")
 
 
 @cache

@@ -71,7 +71,8 @@ def pick(row_forks: Sequence[list[int] | None]) -> Pick:
         tokens = draw_tokens(logps, torch.rand(len(rows), 1)).tolist()
         likeliest = logps.topk(2).indices.tolist()
         for place, row in enumerate(rows.tolist()):
-            if fork := row_forks[row]:
+            fork = row_forks[row]
+            if fork:
                 best, second = likeliest[place]
                 if step < len(fork) - 1:
                     tokens[place] = fork[step]

@@ -41,10 +41,10 @@ class Score:
 
 
 def list_left_out(left_out: dict[str, str]) -> str:
+    if not left_out:
+        return ""
     lines = [f"  {name}: {reason}" for name, reason in left_out.items()]
-    return "\n".join([f"Left out of every score, since they cannot be graded here: {len(lines)} tasks", *lines]) * bool(
-        lines
-    )
+    return "\n".join([f"Left out of every score, since they cannot be graded here: {len(lines)} tasks", *lines])
 
 
 def usual_k(fewest_samples: int) -> list[int]:
@@ -61,7 +61,7 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
             raise CosmoError(f"{samples}: holds no samples.")
         for wanted in k:
             pass_at_k(min(counts.values()), 0, wanted)
-        left_out = benchmark.vet([task for name in counts if (task := benchmark.find(name))], grader)
+        left_out = benchmark.vet([benchmark.get(name) for name in counts], grader)
         if len(left_out) == len(counts):
             raise nothing_gradable(left_out)
         tally = Tally()

@@ -1,26 +1,35 @@
-"""A run's folder: its name, which changes with anything that would change its results, and its record."""
+"""A run's name, which changes with anything that would change its results, and with nothing else."""
 
 import importlib.metadata
+import inspect
 import platform
 import subprocess
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cosmo.errors import CosmoError
+from cosmo.arms import ARMS, Arm, find_arm
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import model_revision
 from cosmo.host.machine import cores
+from cosmo.model.settings import Compute
+from cosmo.run.record import About, Provenance, Settings
 from cosmo.run.settings import REVISION, Run
-from cosmo.store.files import digest, read_json
+from cosmo.store.files import digest
 from cosmo.store.ratings import Ratings, read_ratings
-from cosmo.tasks.benchmark import Benchmark, Selection
+from cosmo.tasks.benchmark import AnyTask, Benchmark, Selection
 
-FORMAT = 1
-RECORD = "run.json"  # written last: a run is finished if and only if it has one
 _LIBRARIES = ("cosmocore-kit", "torch", "transformers", "trl", "peft", "pysail", "pyspark")
-# These fields reach the results only through the checksums of what they name, or not at all.
-_LOCATIONS = ("tasks", "ratings", "model", "python", "save_every")
+#: The settings of release 0.1, which are in every name. Never add to them: any other setting is in a name only while
+#: it differs from its default, so a new one renames no run. Its default must therefore give the results of old.
+_ALWAYS = """benchmark subset engine start prompt prompt_style max_new_tokens task_count shortest split max_level
+samples seed own_start lora_rank arm steps prompts_per_step group_size micro_batch learning_rate schedule repair_share
+fold eval_every repairs night_steps buffer_capacity replay_factor priority_weight priority_share cringe_valence
+cringe_arousal prune_arousal prune_entropy half_life rehearsal_share"""
+# These reach the results only through the checksums of what they name, or not at all.
+_LOCATIONS = ("tasks", "task_ids", "ratings", "model", "python", "save_every")
 _TRAINING_ONLY = ("arm", "steps", "micro_batch", "learning_rate", "schedule", "eval_every", "repairs", "replay")
 
 
@@ -29,57 +38,103 @@ class Identity:
     run: Run
     benchmark: Benchmark
     selection: Selection
+    held_out: Sequence[AnyTask]
     revision: str | None  # of the pretrained model
     processes: int
     ratings: Ratings
 
     @classmethod
     def of(cls, run: Run, grader: Grader, processes: int = 1) -> "Identity":
-        benchmark, ratings = Benchmark(run), read_ratings(run.ratings) if run.ratings else {}
+        benchmark = Benchmark(run)
+        ratings = read_ratings(run.ratings) if run.ratings else {}
         revision = model_revision(run.model) if run.model else None
-        identity = cls(run, benchmark, benchmark.select(run, grader), revision, processes, ratings)
-        benchmark.held_out(run, identity.selection)
-        return identity
+        selection = benchmark.select(run, grader)
+        return cls(run, benchmark, selection, benchmark.held_out(run, selection), revision, processes, ratings)
+
+    @property
+    def prompt_count(self) -> int:
+        return self.run.steps * self.run.prompts_per_step * self.processes
+
+    @cached_property
+    def training(self) -> Sequence[AnyTask]:
+        return self.benchmark.training(self.run, self.selection, self.prompt_count)
 
     @property
     def name(self) -> str:
         run = self.run
-        fold = "" if self.benchmark.generated else f"-fold{run.fold}"
-        tasks = "own" if run.tasks else run.benchmark
-        return (
-            f"{tasks}-{run.start}-{run.arm}-seed{run.seed}{fold}-{self._key(_LOCATIONS, *sorted(self.ratings.items()))}"
-        )
+        fold = f"-fold{run.fold}" if self.benchmark.has_folds else ""
+        more: list[Any] = sorted(self.ratings.items())
+        if run.arm_name not in ("untrained", *ARMS):
+            more.append(_fingerprint(find_arm(run.arm)))
+        return f"{self.benchmark.name}-{run.start}-{run.arm_name}-seed{run.seed}{fold}-{self._key(_LOCATIONS, more)}"
 
     @property
     def start_key(self) -> str:
         """Shared by the runs whose starting policy gives the same samples."""
-        return self._key(_LOCATIONS + _TRAINING_ONLY, self.run.steps)
+        return self._key(_LOCATIONS + _TRAINING_ONLY, [self.run.steps])
 
-    def _key(self, ignored: tuple[str, ...], *more: Any) -> str:
-        settings = {
-            name: value for name, value in asdict(self.run).items() if name not in (*ignored, "device", "dtype")
-        }
-        tasks = [task.checksum for task in self.selection.tasks]
-        return digest([REVISION, settings, tasks, self.revision, self.processes, more])[:10]
+    def _key(self, ignored: tuple[str, ...], more: list[Any]) -> str:
+        run, tasks = self.run, list(self.selection.tasks)
+        named = {name: value for name, value in _telling(run).items() if name not in vars(Compute())}
+        named |= {"lora_rank": run.lora_rank, **run.unusual_compute}
+        named |= {"benchmark": self._benchmark_name, "arm": run.arm_name, "replay": _telling(run.replay)}
+        if list(self.held_out) not in (tasks, tasks[run.fold :: 2]):  # the splits of release 0.1
+            named["held_out"] = [task.task_id for task in self.held_out]
+        settings = {name: value for name, value in named.items() if name not in ignored}
+        return digest([REVISION, settings, [task.checksum for task in tasks], self.revision, self.processes, more])[:10]
 
-    def provenance(self, isolation: str, device: str) -> dict[str, Any]:
-        return {
-            "commit": source_commit(),
-            "versions": {"python": platform.python_version()}
-            | {name: importlib.metadata.version(name) for name in _LIBRARIES},
-            "model_revision": self.revision,
-            "data_source": self.benchmark.source,
-            "data_checksum": self.benchmark.checksum,
-            "engine": self.run.engine if self.benchmark.generated else "python",
-            "isolation": isolation,
-            "hardware": {
+    @property
+    def _benchmark_name(self) -> str:
+        """Without the folder that a user's class was found in."""
+        return Path(self.run.benchmark).name
+
+    @property
+    def settings(self) -> Settings:
+        run = self.run
+        paths = {name: str(value) for name, value in vars(run).items() if isinstance(value, Path)}
+        plain = paths | {"arm": run.arm_name, "replay": vars(run.replay)}
+        return Settings.model_validate(vars(run) | vars(run.compute) | plain)
+
+    @property
+    def about(self) -> About:
+        dreams = self.run.arm != "untrained" and find_arm(self.run.arm).has_dream_queue
+        return About(experiment=self.benchmark.name, has_folds=self.benchmark.has_folds, has_dream_queue=dreams)
+
+    def provenance(self, isolation: str, start_checksum: str) -> Provenance:
+        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        return Provenance(
+            commit=source_commit(),
+            versions={"python": platform.python_version(), **versions},
+            model_revision=self.revision,
+            data_source=self.benchmark.source,
+            data_checksum=self.benchmark.checksum,
+            engine=self.benchmark.engine or "python",
+            isolation=isolation,
+            hardware={
                 "system": platform.system(),
                 "machine": platform.machine(),
                 "cores": cores(),
-                "device": device,
+                "device": self.run.compute.device,
                 "processes": self.processes,
             },
-        }
+            start_checksum=start_checksum,
+        )
+
+
+def _telling(settings: Any) -> dict[str, Any]:
+    values = {field: getattr(settings, field.name) for field in fields(settings)}
+    always = _ALWAYS.split()
+    return {field.name: value for field, value in values.items() if field.name in always or value != field.default}
+
+
+def _fingerprint(arm: Arm) -> str:
+    """Of a user's arm, so that editing it makes a new run. It covers its functions, and the files that hold them."""
+    from datasets.fingerprint import Hasher
+
+    rules = {name: rule for name, rule in vars(arm).items() if rule != getattr(Arm, name)}
+    modules = {getattr(rule, "__module__", "cosmo"): inspect.getmodule(rule) for rule in rules.values()}
+    own = [module for name, module in modules.items() if module and name.partition(".")[0] not in ("cosmo", "__main__")]
+    return Hasher.hash([rules, [Path(inspect.getfile(module)).read_bytes() for module in own]])
 
 
 def source_commit(package: Path = Path(__file__).parents[1]) -> str | None:
@@ -92,31 +147,7 @@ def source_commit(package: Path = Path(__file__).parents[1]) -> str | None:
 
     try:
         commit = git("describe", "--always", "--abbrev=12")
-        return commit + "-dirty" * bool(git("status", "--porcelain", "--", ".")) if commit else None
+        changes = git("status", "--porcelain", "--", ".")
     except OSError:
         return None
-
-
-def is_finished(folder: Path) -> bool:
-    return (folder / RECORD).exists()
-
-
-def read_run(folder: Path) -> dict[str, Any]:
-    try:
-        record = read_json(folder / RECORD)
-    except (OSError, ValueError) as error:
-        raise CosmoError(f"{folder} holds no readable run ({error}). Delete that folder to run it again.") from None
-    if record["format"] > FORMAT:
-        raise CosmoError(f"{folder} has format {record['format']}, from a later release. Upgrade the kit.")
-    return record
-
-
-def before_and_after(record: dict[str, Any]) -> str:
-    before, after, counts = record["before"], record["after"], record["counts"]
-    lines = [f"On {counts['held_out_tasks']} held-out tasks, with {record['settings']['samples']} samples each:"]
-    lines.append(f"  {'':<20}{'before':>8}{'after':>8}")
-    lines += [
-        f"  {name:<20}{before[name]:>8.3f}{after[name]:>8.3f}"
-        for name in ("hallucination_rate", "pass_at_1", "pass_at_k")
-    ]
-    return "\n".join(lines)
+    return f"{commit}-dirty" if commit and changes else commit or None

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 from transformers import TrainerCallback
 
+from cosmo.run.record import Point
 from cosmo.store.files import read_json, write_json, write_jsonl
 from cosmo.trainer import CosmoTrainer
 
@@ -26,13 +27,14 @@ def last_checkpoint(work: Path) -> Path | None:
 class Journal(TrainerCallback):
     """Appends a line for each event. A checkpoint notes how long the files were, and resuming cuts them back."""
 
-    def __init__(self, trainer: CosmoTrainer, work: Path, after_step: Callable[[int], dict[str, Any] | None]) -> None:
+    def __init__(self, trainer: CosmoTrainer, work: Path, after_step: Callable[[int], Point | None]) -> None:
         self.trainer, self.work, self.after_step = trainer, work, after_step
         self.path = self._path(trainer.accelerator.process_index)
         checkpoint = last_checkpoint(work)
         mark: Any = read_json(checkpoint / _MARK) if checkpoint else {"sizes": {}, "seconds": 0.0}
         self.started = time.monotonic() - mark["seconds"]
         self.trainer_seconds = mark.get("trainer_seconds", 0.0)  # of the processor, without grading and evaluation
+        work.mkdir(exist_ok=True)
         self.path.touch()
         os.truncate(self.path, mark["sizes"].get(self.path.name, 0))
 
@@ -55,8 +57,9 @@ class Journal(TrainerCallback):
                 | {"fate": buffer.fate(episode), "branched": episode.branched, "rating": episode.rating},
             )
         self._write("replayed", [episode.number for episode in self.trainer.replayed])
-        if point := self.after_step(state.global_step):
-            self._write("curve", point)
+        point = self.after_step(state.global_step)
+        if point:
+            self._write("curve", point.model_dump())
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **kwargs: Any) -> None:
         if "train_runtime" not in logs:

@@ -1,4 +1,4 @@
-"""A model with its tokenizer and its prompts, on the best device at hand."""
+"""A model with its tokenizer and its prompts, which attempts tasks."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cosmo.errors import CosmoError
 from cosmo.grading.grader import Grader
 from cosmo.model import sampler
 from cosmo.model.decode import Completion
@@ -15,7 +14,6 @@ from cosmo.outcomes import Failure, Verdict
 from cosmo.run.settings import Evaluation
 from cosmo.store.files import cached_json, digest
 from cosmo.tasks.benchmark import AnyTask
-from cosmo.tasks.prompts import Prompter
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,12 @@ class Attempt:
 class Policy:
     def __init__(self, model: Any, tokenizer: Any, settings: Evaluation) -> None:
         self.model, self.tokenizer, self.settings = model, tokenizer, settings
-        self.prompter = Prompter(settings, tokenizer)
-        self._shared: dict[str, Path] = {}  # by checksum
+        self.prompter = settings.kind.prompter(settings, tokenizer)
+        self._shared: tuple[str, Path] | None = None  # a checksum of weights, and the folder of their samples
 
     def share_samples(self, folder: Path) -> None:
         """Keep in `folder` what these weights sample, for every run that starts from them and never moves them."""
-        self._shared = {self.checksum(): folder}
+        self._shared = self.checksum(), folder
 
     def checksum(self) -> str:
         """Of the trainable weights. A warm start's depend on the processor that made it."""
@@ -54,15 +52,14 @@ class Policy:
                 total.update(weight.detach().float().cpu().numpy().tobytes())
         return total.hexdigest()[:10]
 
-    def check_fits(self, tasks: Sequence[AnyTask]) -> None:
+    def check_fits(self, tasks: Sequence[AnyTask], repairs: bool = False) -> None:
         room = getattr(self.model.config, "max_position_embeddings", 0)
-        for task in tasks if room and not self.settings.tiny else ():
-            length = len(self.tokenizer(self.prompter.prompt(task))["input_ids"])
-            if length + self.settings.max_new_tokens > room:
-                raise CosmoError(
-                    f"The prompt of {task.task_id} has {length} tokens. With max_new_tokens "
-                    f"({self.settings.max_new_tokens}) that is over the model's limit of {room}."
-                )
+        if room:
+            self.prompter.check_fits(tasks, room, repairs)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
 
     def attempt(
         self,
@@ -86,8 +83,8 @@ class Policy:
             seed,
             on_batch=on_batch,
         )
-        if self._shared and (folder := self._shared.get(self.checksum())):
-            path = folder / f"{digest([prompts, temperature, seed])}.json"
+        if self._shared and self._shared[0] == self.checksum():
+            path = self._shared[1] / f"{digest([prompts, temperature, seed])}.json"
             completions = [Completion(**kept) for kept in cached_json(path, lambda: list(map(asdict, sample())))]
         else:
             completions = sample()

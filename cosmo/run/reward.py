@@ -93,6 +93,7 @@ class Reward:
                 file=sys.stderr,
             )
         self.tally.outcomes.update(outcomes)
-        if not self.warned and (warning := self.tally.warning()):
+        warning = self.tally.warning()
+        if warning and not self.warned:
             print(f"\n{warning}", file=sys.stderr)
             self.warned = True

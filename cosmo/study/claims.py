@@ -3,6 +3,7 @@
 import math
 import textwrap
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from cosmo.arms import PARENT
 from cosmo.study.comparisons import effect
+from cosmo.study.plan import ABLATED
 from cosmo.study.profile import BENCHMARKS
 from cosmo.study.results import GROUP, Results, place
 from cosmo.study.stats import Effect, verdict
@@ -26,26 +28,32 @@ MIN_BASELINE_FALL = 0.05  # of the baseline's hallucination rate, relative to it
 
 def judge(results: Results) -> pd.DataFrame:
     """claims.csv: a row for each claim, arm, group of runs and baseline."""
-    rows = []
+    rows, groups = [], results.groups()
     for name, claim in CLAIMS.items():
-        main, of_ablation = claim["baselines"][0], claim["baselines"][0] in PARENT
-        common = {"claim": name, "arm": claim["arm"], "baseline": main, "paper": claim.get("figure"), "n": 0}
-        pairs = [(claim["arm"], other) for other in claim["baselines"]] + [(a, main) for a in claim.get("also", ())]
+        main = claim["baselines"][0]
+        pairs = [(claim["arm"], baseline) for baseline in claim["baselines"]]
+        if "figure" in claim:
+            pairs += [(arm, main) for arm in results.questions.also_judged]
         found = [
-            common | dict(zip(GROUP, key, strict=True)) | _compare(results, runs, claim, arm, baseline)
+            dict(zip(GROUP, key, strict=True)) | _compare(results, runs, claim, arm, baseline)
             for arm, baseline in pairs
-            for key, runs in results.groups()
+            for key, runs in groups
             if {arm, baseline} <= set(runs["arm"])
         ]
-        rows += found
         judged = {row["experiment"] for row in found if (row["arm"], row["baseline"]) == pairs[0]}
-        for experiment in ("miniworld",) if of_ablation else BENCHMARKS:
-            if experiment not in judged:
-                lacking = f"The profile does not run both {claim['arm']} and {main} there."
-                reason = results.not_run.get("ablations" if of_ablation else experiment, lacking)
-                where = {"experiment": experiment, "start": "", "variant": ""}
-                rows.append(common | where | {"verdict": "not run", "reason": reason})
+        common = {"claim": name, "arm": claim["arm"], "baseline": main, "paper": claim.get("figure"), "n": 0}
+        rows += [common | row for row in [*found, *_not_run(results, claim, judged)]]
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _not_run(results: Results, claim: dict[str, Any], judged: set[str]) -> Iterator[dict[str, Any]]:
+    """A row for each place where the paper makes the claim and these results do not test it."""
+    main = claim["baselines"][0]
+    tables = {ABLATED: "ablations"} if main in PARENT else {name: name for name in BENCHMARKS}
+    for experiment, table in tables.items():
+        if experiment not in judged:
+            reason = results.not_run.get(table, f"The profile does not run both {claim['arm']} and {main} there.")
+            yield dict.fromkeys(GROUP, "") | {"experiment": experiment, "verdict": "not run", "reason": reason}
 
 
 def _compare(results: Results, runs: pd.DataFrame, claim: dict[str, Any], arm: str, baseline: str) -> dict[str, Any]:
@@ -53,15 +61,17 @@ def _compare(results: Results, runs: pd.DataFrame, claim: dict[str, Any], arm: s
     row |= {"arm": arm, "baseline": baseline}
     if not row["n"]:
         return row | {"verdict": "not run", "reason": f"These runs do not measure {claim['metric']}."}
-    if reason := _untestable(runs[runs["arm"] == arm], runs[runs["arm"] == baseline]):
+    reason = _untestable(results, runs[runs["arm"] == arm], runs[runs["arm"] == baseline])
+    if reason:
         return row | {"verdict": "not testable", "reason": reason}
     measured = Effect(row["estimate"], row["ci_low"], row["ci_high"], row["n"])
     return row | {"verdict": verdict(measured, claim.get("figure")), "reason": ""}
 
 
-def _untestable(ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
-    if (dreams := ours["dream_episodes"].mean()) < MIN_DREAM_EPISODES:
-        arm = ours["arm"].iloc[0]
+def _untestable(results: Results, ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
+    record, dreams = results.records[ours["run"].iloc[0]], ours["dream_episodes"].mean()
+    if record.about.has_dream_queue and dreams < MIN_DREAM_EPISODES:
+        arm = record.settings.arm
         return f"The Dream Queue of {arm} took {dreams:.1f} episodes in a mean run; {MIN_DREAM_EPISODES} are needed."
     before, after = theirs["start_hallucination_rate"].mean(), theirs["hallucination_rate"].mean()
     if after > before * (1 - MIN_BASELINE_FALL):
@@ -69,12 +79,18 @@ def _untestable(ours: pd.DataFrame, theirs: pd.DataFrame) -> str:
     return ""
 
 
+def where(row: Any) -> str:
+    return place(*(getattr(row, name) for name in GROUP))
+
+
 def signed(value: float | None, sign: str = "+") -> str:
     return "-" if value is None or not math.isfinite(value) else f"{value:{sign}.0%}"
 
 
 def count(row: Any) -> str:
-    return f"{row.n} {row.unit.removesuffix('s' * (row.n == 1))}" if row.n else "-"
+    if row.n == 1:
+        return f"1 {row.unit.removesuffix('s')}"
+    return f"{row.n} {row.unit}" if row.n else "-"
 
 
 def interval(row: Any) -> str:
@@ -88,7 +104,7 @@ def readable(claims: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "claim": row.claim,
-            "where": place(row.experiment, row.start, row.variant),
+            "where": where(row),
             "arm": row.arm,
             "against": row.baseline,
             "paper": signed(row.paper, ""),
@@ -104,15 +120,14 @@ def readable(claims: pd.DataFrame) -> pd.DataFrame:
 def notes(claims: pd.DataFrame) -> list[str]:
     lines = []
     for row in claims.itertuples():
-        where = place(row.experiment, row.start, row.variant)
         if row.reason:
-            lines.append(f"{where}: {row.verdict}. {row.reason}")
+            lines.append(f"{where(row)}: {row.verdict}. {row.reason}")
         main = (row.arm, row.baseline) == (CLAIMS[row.claim]["arm"], CLAIMS[row.claim]["baselines"][0])
         if row.n == 1:
             lines.append("With n = 1 there is no interval, and no effect could have been detected.")
         elif main and row.verdict in ("inconclusive", "not testable"):
             size = f"an effect of {row.detectable:.0%} or more" if row.detectable < 1 else "no effect, however large"
-            lines.append(f"{where}, {row.claim}: with n = {row.n}, it could have detected {size}.")
+            lines.append(f"{where(row)}, {row.claim}: with n = {row.n}, it could have detected {size}.")
     lines.append("`ours` is the arm's relative improvement on the baseline: above zero is better.")
     if (claims["unit"] == "tasks").any():
         lines.append("Intervals over tasks leave out the variance between seeds.")
@@ -120,8 +135,5 @@ def notes(claims: pd.DataFrame) -> list[str]:
 
 
 def as_text(claims: pd.DataFrame) -> str:
-    table = readable(claims)
-    rows = [list(table.columns), *table.to_numpy().tolist()]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, "", *(textwrap.fill(note, 118, subsequent_indent="  ") for note in notes(claims))])
+    wrapped = [textwrap.fill(note, 118, subsequent_indent="  ") for note in notes(claims)]
+    return "\n".join([readable(claims).to_markdown(index=False, tablefmt="plain", disable_numparse=True), "", *wrapped])

@@ -1,14 +1,17 @@
 """Making a list of runs on a Ray cluster. Each node needs the kit installed, and its own way to the data."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from cosmo.errors import CosmoError
-from cosmo.run.identity import RECORD
+from cosmo.run.record import RECORD
 from cosmo.run.settings import Run
 from cosmo.store.files import atomic, cache_dir
 from cosmo.study.grid import BAR, memory_gb, shared_grader
@@ -18,8 +21,8 @@ CORES_FOR_A_MODEL = 2
 _PASSED_ON = ("COSMO_DATA_DIR", "COSMO_ISOLATION")
 
 
-def run_on_ray(runs: Sequence[tuple[str, Run]], out: Path, address: str, title: str) -> None:
-    """`runs` pairs each folder's name with its settings. A run's files come back to `out` as it finishes."""
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
     try:
         import ray
     except ImportError:
@@ -30,26 +33,42 @@ def run_on_ray(runs: Sequence[tuple[str, Run]], out: Path, address: str, title: 
     except ConnectionError as error:
         raise CosmoError(f"Ray cannot be reached at {address} ({error}). Check COSMO_RAY_ADDRESS.") from None
     try:
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+@cache
+def _nodes(address: str) -> list[dict[str, float]]:
+    with _connected(address) as ray:
+        return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def placed(run: Run, address: str) -> Run:
+    """A run's device and dtype are in its name, so `auto` is settled here, by what the cluster has."""
+    if run.device == "cpu" or not resources(run, _nodes(address))["num_gpus"]:
+        return replace(run, **vars(replace(run, device="cpu").compute))
+    return replace(run, device="cuda", dtype="float32" if run.dtype == "float32" else "bfloat16")
+
+
+def run_on_ray(runs: Sequence[tuple[str, Run]], out: Path, address: str, title: str) -> None:
+    """`runs` pairs each folder's name with its settings. A run's files come back to `out` as it finishes."""
+    nodes = _nodes(address)
+    with _connected(address) as ray:
         task = ray.remote(max_retries=RETRIES, max_calls=1)(_work)
         pending = {task.options(**resources(run, nodes)).remote(name, run): name for name, run in runs}
         for _ in tqdm(range(len(runs)), title, bar_format=BAR, smoothing=0):
             (ready,), _ = ray.wait(list(pending))
             _unpack(ray.get(ready), out / "runs" / pending.pop(ready))
-    finally:
-        ray.shutdown()
 
 
 def resources(run: Run, nodes: list[dict[str, float]]) -> dict[str, float]:
-    """What to reserve for a run: a GPU for a pretrained model if there is one, and never more than a node has."""
-
-    def most(kind: str) -> float:
-        return max(node.get(kind, 0) for node in nodes) or (1 if kind == "CPU" else 0)
-
+    """What to reserve for a run: a GPU if it can use one and there is one, and never more than a node has."""
+    most = {kind: max(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU", "memory")}
     return {
-        "num_cpus": 1 if run.tiny else min(CORES_FOR_A_MODEL, most("CPU")),
-        "num_gpus": 0 if run.tiny else min(1, most("GPU")),
-        "memory": int(min(memory_gb(run) * 2**30, most("memory"))),
+        "num_cpus": min(run.policy_kind.threads or CORES_FOR_A_MODEL, most["CPU"] or 1),
+        "num_gpus": min(1, most["GPU"]) if run.policy_kind.uses_gpu and run.device != "cpu" else 0,
+        "memory": int(min(memory_gb(run) * 2**30, most["memory"])),
     }
 
 

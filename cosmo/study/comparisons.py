@@ -1,21 +1,16 @@
 """One arm against another, paired by seed or by task, and the questions that go beyond the paper's claims."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
-from cosmo.arms import PARENT
+from cosmo.arms import ARMS, MAIN_ARMS, PARENT
 from cosmo.study.results import GROUP, Results
 from cosmo.study.stats import detectable, improvement
 
 METRICS = ("hallucination_rate", "failed_repairs")
-QUESTIONS = {
-    "affect": [("cosmocore", "uniform-nonzero"), ("cosmocore", "shuffled-tags")],
-    "target": [("cosmocore-plus", rival) for rival in ("uniform", "success", "uniform-nonzero")],
-    "replay": [("uniform", "grpo")],
-    "ablation": list(PARENT.items()),
-}
 EFFECT = ["estimate", "ci_low", "ci_high", "n", "unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high"]
 COLUMNS = ["question", *GROUP, "metric", "arm", "baseline", *EFFECT, "finding"]
 
@@ -23,8 +18,8 @@ COLUMNS = ["question", *GROUP, "metric", "arm", "baseline", *EFFECT, "finding"]
 def effect(
     results: Results, runs: pd.DataFrame, arm: str, baseline: str, metric: str, higher_is_better: bool = False
 ) -> dict[str, Any]:
-    """Within one group of runs. On Mini-World a pair shares its seed and its starting weights."""
-    by_seed = runs["experiment"].iloc[0] == "miniworld"
+    """Within one group of runs. A pair shares its seed and its starting weights or, with folds, its task."""
+    by_seed = not results.records[runs["run"].iloc[0]].about.has_folds
 
     def paired(measure: str) -> list[list[float]]:
         sides = [runs[runs["arm"] == name] for name in (arm, baseline)]
@@ -47,24 +42,31 @@ def effect(
 
 def _by_task(results: Results, runs: pd.DataFrame, metric: str) -> pd.Series:
     """Each task's score under the policies that held it out, averaged over seeds."""
-    scores = [pd.Series(results.records[name]["by_task"].get(metric, {}), dtype=float) for name in runs["run"]]
+    scores = [pd.Series(results.records[name].by_task.get(metric, {}), dtype=float) for name in runs["run"]]
     return pd.concat(scores, axis=1).mean(axis=1)
 
 
 def compare_arms(results: Results) -> pd.DataFrame:
     """comparisons.csv. The intervals are not widened for the number of comparisons."""
     table = pd.DataFrame(_rows(results), columns=COLUMNS)
-    table["finding"] = [
-        "better" if row.ci_low > 0 else "worse" if row.ci_high < 0 else "no clear difference"
-        for row in table.itertuples()
-    ]
+    table["finding"] = "no clear difference"
+    table.loc[table["ci_low"] > 0, "finding"] = "better"
+    table.loc[table["ci_high"] < 0, "finding"] = "worse"
     return table[table["n"] > 0]
 
 
 def _rows(results: Results) -> Iterator[dict[str, Any]]:
-    for question, pairs in QUESTIONS.items():
-        for key, runs in results.groups():
-            for arm, baseline in pairs:
-                for metric in METRICS if {arm, baseline} <= set(runs["arm"]) else ():
-                    names = {"question": question, "metric": metric, "arm": arm, "baseline": baseline}
-                    yield names | dict(zip(GROUP, key, strict=True)) | effect(results, runs, arm, baseline, metric)
+    groups = results.groups()
+    for question, pairs in _pairs(results).items():
+        for (key, runs), (arm, baseline), metric in product(groups, pairs, METRICS):
+            if {arm, baseline} <= set(runs["arm"]):
+                names = {"question": question, "metric": metric, "arm": arm, "baseline": baseline}
+                yield names | dict(zip(GROUP, key, strict=True)) | effect(results, runs, arm, baseline, metric)
+
+
+def _pairs(results: Results) -> dict[str, list[tuple[str, str]]]:
+    """The study's own questions; then each ablation against its parent, and a user's arm against every other."""
+    pairs = {name: question.pairs for name, question in results.questions.questions.items()}
+    own = [arm for arm in results.runs["arm"].unique() if arm not in ("untrained", *ARMS)]
+    rivals = [(arm, rival) for place, arm in enumerate(own) for rival in (*MAIN_ARMS, *own[:place])]
+    return pairs | {"ablation": list(PARENT.items()), "own arm": rivals}

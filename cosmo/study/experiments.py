@@ -2,19 +2,24 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from cosmo.errors import Unavailable
 from cosmo.grading.grader import Grader
 from cosmo.grading.sandbox import check_runnable, find_java, isolation
 from cosmo.host.hub import check_model
-from cosmo.run.identity import FORMAT, Identity, is_finished
+from cosmo.run.identity import Identity
+from cosmo.run.record import is_finished
 from cosmo.run.settings import Run
 from cosmo.store.files import write_json
-from cosmo.study.cluster import run_on_ray
+from cosmo.study import cluster
 from cosmo.study.grid import run_here
-from cosmo.study.profile import Planned, load_profile
-from cosmo.study.results import Results, manifest_path
+from cosmo.study.plan import Planned
+from cosmo.study.profile import load_profile
+from cosmo.study.results import Manifest, Results, manifest_path
 from cosmo.tasks.benchmark import Benchmark
 
 
@@ -52,9 +57,16 @@ class Study:
 
     def write_manifest(self, experiment: str, variants: dict[str, str], out: Path, not_run: str = "") -> None:
         """`variants` has the variant of each finished run, by the name of its folder."""
-        manifest = {"format": FORMAT, "profile": self.profile.name, "checksum": self.profile.checksum}
-        manifest |= {"planned": len(self.profile.plans[experiment]), "runs": variants}
-        write_json(manifest_path(out, experiment), manifest | ({"not_run": not_run} if not_run else {}))
+        profile = self.profile
+        manifest = Manifest(
+            profile=profile.name,
+            checksum=profile.checksum,
+            planned=len(profile.plans[experiment]),
+            runs=variants,
+            not_run=not_run,
+            questions=profile.questions,
+        )
+        write_json(manifest_path(out, experiment), manifest.model_dump(exclude_none=True))
 
     def results(self) -> Results:
         """Those of every experiment that has been run with this profile as it now stands."""
@@ -63,38 +75,36 @@ class Study:
     def _reach(self, experiment: str) -> None:
         runs = [planned.run for planned in self.profile.plans[experiment]]
         for run in {(run.tasks, run.subset, run.model, run.engine): run for run in runs}.values():
-            check_runnable(isolation(), run.engine if run.benchmark == "miniworld" else None)
-            Benchmark(run)
+            engine = Benchmark(run).engine
+            check_runnable(isolation(), engine)
             if run.model:
                 check_model(run.model)
-            if run.benchmark == "miniworld" and run.engine == "spark":
+            if engine == "spark":
                 find_java()
 
     def named(self, experiment: str) -> dict[str, Planned]:
         """The experiment's runs, by the names of their folders."""
         self._reach(experiment)
-        plans = self.profile.plans[experiment]
-        names: dict[int, str] = {}
-        for engine, python in {(planned.run.engine, planned.run.python) for planned in plans}:
-            with Grader(engine, python) as grader:
-                names |= {
-                    index: Identity.of(planned.run, grader).name
-                    for index, planned in enumerate(plans)
-                    if (planned.run.engine, planned.run.python) == (engine, python)
-                }
-        return {names[index]: planned for index, planned in enumerate(plans)}
+        plans, address = self.profile.plans[experiment], os.environ.get("COSMO_RAY_ADDRESS")
+        if address:
+            plans = [replace(planned, run=cluster.placed(planned.run, address)) for planned in plans]
+        with ExitStack() as stack:
+            grader = cache(lambda engine, python: stack.enter_context(Grader(engine, python)))
+            return {Identity.of(one.run, grader(one.run.engine, one.run.python)).name: one for one in plans}
 
     def make(self, runs: dict[str, Run], title: str, on_done: Callable[[], None] = lambda: None) -> None:
         """Make those of the runs that are not finished. On this machine, `on_done` follows each."""
         todo = [(name, run) for name, run in runs.items() if not is_finished(self.out / "runs" / name)]
         if runs:
             print(f"{title}: {len(runs)} runs, {len(runs) - len(todo)} of them already finished")
-        if todo and (address := os.environ.get("COSMO_RAY_ADDRESS")):
-            run_on_ray(todo, self.out, address, title)
-        elif todo:
-            for tiny in (True, False):  # they differ in how many fit at once
-                if alike := [run for _, run in todo if run.tiny == tiny]:
-                    run_here(alike, self.out, self.profile.options, title, on_done)
+        address = os.environ.get("COSMO_RAY_ADDRESS")
+        if todo and address:
+            cluster.run_on_ray(todo, self.out, address, title)
+            return
+        for kind in dict.fromkeys(run.policy_kind for _, run in todo):  # they differ in how many fit at once
+            run_here(
+                [run for _, run in todo if run.policy_kind == kind], self.out, self.profile.options, title, on_done
+            )
 
     @property
     def figures(self) -> Path:

@@ -1,45 +1,49 @@
-"""Answers in plain words, computed from the comparisons."""
+"""A study's questions, answered in plain words from its comparisons."""
 
 from typing import Any
 
 import pandas as pd
 
-from cosmo.study.claims import CLAIMS, count, interval, signed
-from cosmo.study.results import place
+from cosmo.study.claims import CLAIMS, count, interval, signed, where
+from cosmo.study.questions import Question, Questions, usual_questions
 
 
-def findings(comparisons: pd.DataFrame) -> list[str]:
-    tiny = comparisons[comparisons["start"] != "pretrained"]
-    affect, target, ablation = (tiny[tiny["question"] == name] for name in ("affect", "target", "ablation"))
-    return [text for text in (_affect(affect), _target(target), _parts(ablation)) if text]
+def findings(comparisons: pd.DataFrame, asked: Questions | None = None) -> list[str]:
+    answers = []
+    for name, question in (asked or usual_questions()).questions.items():
+        rows = comparisons[comparisons["question"] == name]
+        rows = rows[rows["start"].isin(question.starts)] if question.starts else rows
+        if question.asks and len(rows):
+            answers.append(_reaches(question, rows) if question.reach_paper_against else _is_better(question, rows))
+    ablations = comparisons.query("question == 'ablation' and metric == 'hallucination_rate'")
+    return [*answers, _parts(ablations)] if len(ablations) else answers
 
 
-def _affect(rows: pd.DataFrame) -> str:
-    if rows.empty:
-        return ""
+def _is_better(question: Question, rows: pd.DataFrame) -> str:
     better = rows["finding"] == "better"
-    answer = "Yes" if better.all() else "In part" if better.any() else "None that these runs show"
+    answer = "None that these runs show"
+    if better.any():
+        answer = "Yes" if better.all() else "In part"
     tallies = [
-        f"Against `{rival}`, `cosmocore` is clearly better in {(own == 'better').sum()} of {len(own)} comparisons, "
+        f"Against `{rival}`, `{arm}` is clearly better in {(own == 'better').sum()} of {len(own)} comparisons, "
         f"and clearly worse in {(own == 'worse').sum()}."
-        for rival, own in rows.groupby("baseline", sort=False)["finding"]
+        for (arm, rival), own in rows.groupby(["arm", "baseline"], sort=False)["finding"]
     ]
-    return f"On the tiny starts, any fewer hallucinations or failed repairs from affect? {answer}. {' '.join(tallies)}"
+    return f"{question.asks} {answer}. {' '.join(tallies)}"
 
 
-def _target(rows: pd.DataFrame) -> str:
-    if rows.empty:
-        return ""
+def _reaches(question: Question, rows: pd.DataFrame) -> str:
     figures = {claim["metric"]: claim["figure"] for claim in CLAIMS.values() if "figure" in claim}
-    against_uniform, rivals = rows.query("baseline == 'uniform'"), rows.query("baseline != 'uniform'")
-    reached = sum(row.estimate >= figures[row.metric] for row in against_uniform.itertuples())
+    baseline = question.reach_paper_against
+    main, rivals = rows[rows["baseline"] == baseline], rows[rows["baseline"] != baseline]
+    reached = sum(row.estimate >= figures[row.metric] for row in main.itertuples())
     beaten = (rivals["finding"] == "better").sum()
-    answer = "Yes" if len(rivals) and reached + beaten == len(rows) else "No"
-    return (
-        f"Does `cosmocore-plus` meet its target? {answer}. On the tiny starts it reaches the paper's figure against "
-        f"`uniform` in {reached} of {len(against_uniform)} comparisons, and is clearly better than `success` or "
-        f"`uniform-nonzero` in {beaten} of {len(rivals)}."
-    )
+    others = [f"`{rival}`" for _, rival in question.pairs if rival != baseline]
+    is_met = reached + beaten == len(rows) and (len(rivals) or not others)
+    answer = f"It reaches the paper's figure against `{baseline}` in {reached} of {len(main)} comparisons"
+    if others:
+        answer += f", and is clearly better than {' or '.join(others)} in {beaten} of {len(rivals)}"
+    return f"{question.asks} {'Yes' if is_met else 'No'}. {answer}."
 
 
 def _parts(rows: pd.DataFrame) -> str:
@@ -50,15 +54,15 @@ def _parts(rows: pd.DataFrame) -> str:
     answers = [
         f"Of {len(own)} ablations of `{parent}`, clearly worse: {named(own, 'worse')}; "
         f"clearly better: {named(own, 'better')}."
-        for parent, own in rows.query("metric == 'hallucination_rate'").groupby("baseline", sort=False)
+        for parent, own in rows.groupby("baseline", sort=False)
     ]
-    return f"Which part does the work on hallucinations? {' '.join(answers)}" if answers else ""
+    return f"Which part does the work on hallucinations? {' '.join(answers)}"
 
 
 def readable(comparisons: pd.DataFrame) -> pd.DataFrame:
     def line(row: Any) -> dict[str, str]:
         return {
-            "where": place(row.experiment, row.start, row.variant),
+            "where": where(row),
             "arm": row.arm,
             "against": row.baseline,
             "metric": row.metric,

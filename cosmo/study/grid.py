@@ -94,7 +94,8 @@ def _start_worker(progress: Any, cores: int, started: Any) -> None:
         number, started.value = started.value, started.value + 1
     import torch
 
-    if gpus := torch.cuda.device_count():  # TRL's trainer wants to see one
+    gpus = torch.cuda.device_count()
+    if gpus:  # TRL's trainer wants to see one
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[number % gpus] if visible else str(number % gpus)
 

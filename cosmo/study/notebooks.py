@@ -64,7 +64,8 @@ def _assigned(cell: str) -> set[str]:
 
 
 def _refuse_unknown(given: set[str], declared: set[str]) -> None:
-    if unknown := given - declared:
+    unknown = given - declared
+    if unknown:
         raise CosmoError(
             f"Unknown parameter {', '.join(sorted(unknown))}: this notebook takes {', '.join(sorted(declared))}."
         )

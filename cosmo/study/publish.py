@@ -7,21 +7,27 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cosmo.arms import MAIN_ARMS
+from cosmo.arms import PARENT
+from cosmo.errors import require
 from cosmo.grading.grader import Grader
-from cosmo.run.identity import FORMAT, RECORD, is_finished, read_run
-from cosmo.run.settings import Run, require
+from cosmo.run.record import RECORD, Record, is_finished
+from cosmo.run.settings import Run, Tasks
 from cosmo.store.files import exclusive, read_json, write_json, write_text
 from cosmo.store.records import read_records
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study
 from cosmo.study.findings import findings
-from cosmo.study.profile import BENCHMARKS, EXPERIMENTS
-from cosmo.study.results import TITLES, Results, spark_path
-from cosmo.tasks.miniworld.generator import find_task
+from cosmo.study.profile import BENCHMARKS
+from cosmo.study.results import Results, spark_path
+from cosmo.tasks.benchmark import Benchmark, place
 
 KEPT_SEED = 0  # its Mini-World samples are kept and regraded, and its main arms' episodes kept for browsing
+
+
+def published_folder(study: Study) -> Path:
+    name = study.profile.name
+    return Path("results", "published" if name == "standard" else f"published-{name}")
 
 
 def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[str], seeds: Sequence[int]) -> None:
@@ -32,15 +38,14 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
     require(set(benchmarks) <= set(BENCHMARKS), f"the benchmarks are {', '.join(BENCHMARKS)}")
     blocks: dict[tuple[str, str | None, int], dict[str, Run]] = {}
     listed: dict[str, dict[str, str]] = {}
-    for experiment in EXPERIMENTS:
-        plans = study.profile.plans[experiment]
-        if plans and plans[0].run.benchmark in (benchmarks or BENCHMARKS):
+    for experiment, plans in study.profile.plans.items():
+        if plans and (not benchmarks or plans[0].run.benchmark in benchmarks):
             for name, planned in study.named(experiment).items():
                 run = planned.run
                 listed.setdefault(experiment, {})[name] = planned.variant
                 if (not starts or run.start in starts) and (not seeds or run.seed in seeds):
                     blocks.setdefault((run.benchmark, run.start, run.seed), {})[name] = run
-    waiting = [blocks[key] for key in sorted(blocks, key=lambda key: (key[1] == "pretrained", key[2]))]
+    waiting = [blocks[key] for key in sorted(blocks, key=lambda key: key[2])]
     waiting = [block for block in waiting if not all(is_finished(to / "runs" / name) for name in block)]
 
     def keep_finished() -> None:
@@ -48,7 +53,7 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
             waiting.remove(block)
             for name, run in block.items():
                 _keep(run, study.out / "runs" / name, to / "runs" / name)
-        for experiment in EXPERIMENTS:
+        for experiment in study.profile.plans:
             if experiment in listed or not (to / "experiments" / f"{experiment}.json").exists():
                 runs = listed.get(experiment, {}).items()
                 study.write_manifest(experiment, {n: v for n, v in runs if is_finished(to / "runs" / n)}, to)
@@ -61,20 +66,21 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
 
 
 def _keep(run: Run, source: Path, target: Path) -> None:
-    """No weights, and no text but Mini-World's."""
+    """No weights, and none of the text of other people's benchmarks."""
     target.mkdir(parents=True, exist_ok=True)
-    if run.benchmark == "miniworld" and run.seed == KEPT_SEED:
-        for name in ("samples.jsonl.gz", *["episodes.jsonl.gz"] * (run.arm in MAIN_ARMS)):
-            shutil.copyfile(source / name, target / name)
-    record = read_run(source)
-    record["left_out"] = {task: reason.partition(":")[0] for task, reason in record["left_out"].items()}
-    write_text(target / RECORD, json.dumps(record, separators=(",", ":")) + "\n")
+    if run.kind.shareable and run.seed == KEPT_SEED:
+        shutil.copy(source / "samples.jsonl.gz", target)
+        if run.arm_name not in PARENT:
+            shutil.copy(source / "episodes.jsonl.gz", target)
+    record = Record.read(source)
+    record.left_out = {task: reason.partition(":")[0] for task, reason in record.left_out.items()}
+    write_text(target / RECORD, json.dumps(record.model_dump(), separators=(",", ":")) + "\n")
 
 
 def regrade(out: Path) -> None:
     """Grade the kept samples again on Apache Spark, and store how often the engines agree."""
     path = spark_path(out)
-    agreement: Any = read_json(path) if path.exists() else {"format": FORMAT, "runs": {}}
+    agreement: Any = read_json(path) if path.exists() else {"format": 1, "runs": {}}
     todo = [file for file in sorted(out.glob("runs/*/samples.jsonl.gz")) if file.parent.name not in agreement["runs"]]
     if not todo:
         return
@@ -82,7 +88,8 @@ def regrade(out: Path) -> None:
         for file in todo:
             print(f"Grading {file.parent.name} on Apache Spark", flush=True)
             rows = [record.fields for record in read_records(file)]
-            tasks = [task for row in rows if (task := find_task(row["task_id"]))]
+            benchmark = Benchmark(Tasks(benchmark=Record.read(file.parent).settings.benchmark))
+            tasks = [benchmark.get(row["task_id"]) for row in rows]
             verdicts = [graded.verdict for graded in grader.grade(tasks, [row["completion"] for row in rows])]
             pairs = list(zip(rows, verdicts, strict=True))
             agreement["runs"][file.parent.name] = {
@@ -98,14 +105,15 @@ def readme_block(results: Results) -> str:
     judged = claims.judge(results)
     main = judged[judged["baseline"] == judged["claim"].map(lambda name: claims.CLAIMS[name]["baselines"][0])]
     table = claims.readable(main.query("verdict != 'not run' and (arm == 'cosmocore' or start != 'pretrained')"))
-    lines = [f"- {text}" for text in findings(compare_arms(results))]
+    lines = [f"- {text}" for text in findings(compare_arms(results), results.questions)]
     if results.unfinished:
-        counts = ", ".join(f"{TITLES.get(name, name)} {made}" for name, made in results.unfinished.items())
+        counts = ", ".join(f"{place(name, '', '')} {made}" for name, made in results.unfinished.items())
         lines.insert(0, f"- **These figures are interim: the study is unfinished.** Runs made: {counts}.")
     return tables.markdown(table) + "\n" + "\n".join(lines) + "\n"
 
 
 def update_readme(readme: Path, results: Results) -> None:
     block = re.compile(r"(?<=<!-- claims -->\n).*?(?=<!-- /claims -->)", re.DOTALL)
-    if readme.exists() and block.search(text := readme.read_text(encoding="utf-8")):
+    text = readme.read_text(encoding="utf-8") if readme.exists() else ""
+    if block.search(text):
         write_text(readme, block.sub(lambda _: readme_block(results), text))

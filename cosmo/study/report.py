@@ -41,13 +41,14 @@ def write_report(results: Results, figures: Path) -> pd.DataFrame:
         f"<h1>CosmoCore: {html.escape(results.label)}</h1>",
         "<p>The kit follows the abstract of arXiv 2510.18895. The comparisons and metrics are its own.</p>",
         sections[0],
-        *map(_paragraph, [*findings(compared), *claims.notes(judged)]),
+        *map(_paragraph, [*findings(compared, results.questions), *claims.notes(judged)]),
         *_beside_published(results, judged),
     ]
     if results.records:
         body += ["<h2>Figures</h2>", *(_draw(name, results, figures) for name in FIGURES), *sections[1:]]
         body.append(_section("Where the runs came from", _provenance(results)))
-    if len(left_out := results.left_out()):
+    left_out = results.left_out()
+    if len(left_out):
         body.append(_section("Tasks left out of every score", left_out))
     head = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>CosmoCore report</title>'
     write_text(results.out / "report.html", "\n".join([head, f"<style>{_STYLE}</style>", *body, "</html>\n"]))
@@ -95,9 +96,9 @@ def _paragraph(text: str) -> str:
 
 def _provenance(results: Results) -> pd.DataFrame:
     rows = [
-        {"experiment": record["settings"]["benchmark"], "model": record["settings"]["model"] or "tiny policy"}
-        | {key: record["provenance"][key] for key in ("data_source", "engine", "isolation", "commit")}
-        | {"device": record["provenance"]["hardware"]["device"]}
+        {"experiment": record.about.experiment, "model": record.settings.model or "tiny policy"}
+        | record.provenance.model_dump(include={"data_source", "engine", "isolation", "commit"})
+        | {"device": record.provenance.hardware["device"]}
         for record in results.records.values()
     ]
     return pd.DataFrame(rows).drop_duplicates()

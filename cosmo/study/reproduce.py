@@ -7,24 +7,29 @@ from cosmo.store.files import exclusive
 from cosmo.study import claims
 from cosmo.study.experiments import Study
 from cosmo.study.notebooks import NOTEBOOKS, execute
-from cosmo.study.profile import BUILT_IN, EXPERIMENTS, profile_path
+from cosmo.study.profile import EXPERIMENTS, built_in, profile_path
 from cosmo.study.publish import update_readme
 from cosmo.study.report import outputs, write_report
 from cosmo.study.results import Results, manifest_path
 
 
 def reproduce(profile: str, out: Path | None) -> str:
-    study, path = Study(profile, out), profile_path(profile)
-    names = (*EXPERIMENTS, "report")
-    parameters = {"profile": profile if path.parent == BUILT_IN else str(path), "out": str(study.out)}
+    study = Study(profile, out)
+    parameters = {"profile": profile if profile in built_in() else str(profile_path(profile)), "out": str(study.out)}
+    names = (*study.profile.plans, "report")
     study.check()
     with exclusive(study.out):
         # Whatever sums up an earlier study goes first, so that a failure leaves nothing that looks finished.
         stale = outputs(study.out, study.figures) + [study.out / f"{name}.ipynb" for name in names]
-        for old in stale + [manifest_path(study.out, name) for name in EXPERIMENTS]:
+        for old in [*stale, *study.out.glob("experiments/*.json")]:
             old.unlink(missing_ok=True)
         for name in names:
-            execute(NOTEBOOKS / f"{name}.ipynb", study.out / f"{name}.ipynb", parameters)
+            if name in (*EXPERIMENTS, "report"):
+                execute(NOTEBOOKS / f"{name}.ipynb", study.out / f"{name}.ipynb", parameters)
+            else:
+                execute(
+                    NOTEBOOKS / "own_benchmark.ipynb", study.out / f"{name}.ipynb", parameters | {"experiment": name}
+                )
         return _closing_words(study, study.results())
 
 
@@ -38,6 +43,7 @@ def redraw(profile: str | None, out: Path | None) -> str:
         raise CosmoError(f"{study.out} holds no results. Run `make reproduce` first, or name their folder with OUT.")
     with exclusive(study.out):
         results = Results(study.out)
+        results.questions = study.profile.questions or results.questions  # they may have been edited since
         write_report(results, study.figures)
         if study.figures.name == "paper_figures":
             update_readme(study.figures.parent / "README.md", results)

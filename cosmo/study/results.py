@@ -1,20 +1,24 @@
 """Reading a results folder into tables. Nothing here needs torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
-from cosmo.arms import ARMS, PARENT
+from cosmo.arms import MAIN_ARMS, PARENT
 from cosmo.errors import CosmoError
-from cosmo.run.identity import FORMAT, read_run
+from cosmo.run.record import FORMAT, Record
 from cosmo.store.files import read_json, shipped
 from cosmo.store.records import read_records
 from cosmo.study.profile import EXPERIMENTS
+from cosmo.study.questions import Questions, usual_questions
+from cosmo.study.variants import label_unlike
+from cosmo.tasks.benchmark import place
 
 GROUP = ["experiment", "start", "variant"]  # runs that agree in these are compared
 RUN_COLUMNS = [
@@ -25,14 +29,29 @@ RUN_COLUMNS = [
     *("tagger_accuracy", "blind_tagger_accuracy", "trainer_seconds", "held_out_tasks", "left_out_tasks", "samples"),
     *("repairs", "isolation", "start_checksum", "run"),
 ]
-TITLES = {"miniworld": "Mini-World", "humaneval": "HumanEval", "bigcodebench": "BigCodeBench"}
 PUBLISHED = shipped("results/published")
-_ORDER = ["untrained", *ARMS]
 
 
-def place(experiment: str, start: str, variant: str) -> str:
-    """A group of runs, in words."""
-    return " ".join(filter(None, (TITLES[experiment], start * (experiment == "miniworld"), variant)))
+class Manifest(BaseModel):
+    """Which runs belong to an experiment."""
+
+    format: int = FORMAT
+    profile: str
+    checksum: str  # of the profile
+    planned: int
+    runs: dict[str, str]  # each finished run's variant, by the name of its folder
+    not_run: str = ""  # the reason
+    questions: Questions | None = None  # where the study has its own
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            stored = read_json(path)
+            if stored["format"] > FORMAT:
+                raise CosmoError(f"{path} has format {stored['format']}, from a later release. Upgrade the kit.")
+            return cls.model_validate(stored)
+        except (ValueError, KeyError, TypeError):
+            raise CosmoError(f"{path} is damaged. `make reproduce` writes it again, and keeps the runs.") from None
 
 
 def spark_path(out: Path) -> Path:
@@ -51,33 +70,36 @@ def manifest_path(out: Path, experiment: str) -> Path:
 class Results:
     """The runs that the experiments' manifests name. Other folders under `runs` are from other settings."""
 
-    def __init__(self, out: Path, experiments: Sequence[str] = EXPERIMENTS, checksum: str | None = None) -> None:
-        self.out, self.profile = out, ""
-        self.records: dict[str, dict[str, Any]] = {}  # by folder name
+    def __init__(self, out: Path, experiments: Sequence[str] = (), checksum: str | None = None) -> None:
+        self.out, self.profile, self.questions = out, "", usual_questions()
+        self.records: dict[str, Record] = {}  # by folder name
+        self.variants: dict[str, str] = {}  # by folder name
         self.not_run: dict[str, str] = {}  # the reason, by experiment
         self.unfinished: dict[str, str] = {}  # how many runs are made, by experiment
-        for experiment in experiments:
+        stored = [path.stem for path in sorted(out.glob("experiments/[!.]*.json"))]
+        for experiment in experiments or dict.fromkeys([*EXPERIMENTS, *stored]):
             path = manifest_path(out, experiment)
-            manifest = read_json(path) if path.exists() else None
-            if not manifest or checksum not in (None, manifest["checksum"]):
+            manifest = Manifest.read(path) if path.exists() else None
+            if manifest and checksum in (None, manifest.checksum):
+                self._add(experiment, manifest)
+            else:
                 self.not_run[experiment] = "Its notebook has not been run to the end with this profile."
-                continue
-            if manifest["format"] > FORMAT:
-                raise CosmoError(f"{path} has format {manifest['format']}, from a later release. Upgrade the kit.")
-            self.profile = manifest["profile"]
-            if "not_run" not in manifest and len(manifest["runs"]) < manifest["planned"]:
-                self.unfinished[experiment] = f"{len(manifest['runs'])} of {manifest['planned']}"
-            if not manifest["runs"]:
-                self.not_run[experiment] = f"The runs under [{experiment}] have not been made yet."
-            if "not_run" in manifest:
-                self.not_run[experiment] = manifest["not_run"]
-            for name, variant in manifest["runs"].items():
-                self.records[name] = read_run(out / "runs" / name) | {"variant": variant}
+
+    def _add(self, experiment: str, manifest: Manifest) -> None:
+        self.profile, self.questions = manifest.profile, manifest.questions or self.questions
+        if not manifest.not_run and len(manifest.runs) < manifest.planned:
+            self.unfinished[experiment] = f"{len(manifest.runs)} of {manifest.planned}"
+        if not manifest.runs:
+            self.not_run[experiment] = manifest.not_run or f"The runs under [{experiment}] have not been made yet."
+        self.variants |= manifest.runs
+        self.records |= {name: Record.read(self.out / "runs" / name) for name in manifest.runs}
 
     @cached_property
     def runs(self) -> pd.DataFrame:
         """A row for each run: runs.csv."""
-        return pd.DataFrame([_row(name, record) for name, record in self.records.items()], columns=RUN_COLUMNS)
+        variants = label_unlike(self.records, self.variants)
+        rows = [_row(record) | {"run": name, "variant": variants[name]} for name, record in self.records.items()]
+        return pd.DataFrame(rows, columns=RUN_COLUMNS)
 
     @property
     def label(self) -> str:
@@ -85,18 +107,19 @@ class Results:
 
     def groups(self, ablations: bool = True) -> list[tuple[tuple[Any, ...], pd.DataFrame]]:
         runs = self.runs if ablations else self.runs[~self.runs["arm"].isin(list(PARENT))]
+        order = list(dict.fromkeys(["untrained", *MAIN_ARMS, *PARENT, *runs["arm"]]))  # a user's arms come last
         return [
-            (key, own.sort_values("arm", key=lambda arms: arms.map(_ORDER.index), kind="stable"))
+            (key, own.sort_values("arm", key=lambda arms: arms.map(order.index), kind="stable"))
             for key, own in runs.groupby(GROUP, sort=False)
         ]
 
     def points(self, runs: pd.DataFrame, series: str) -> pd.DataFrame:
         """These runs' `curve` or `trace`, end to end."""
         records = [self.records[name] for name in runs["run"]]
-        return pd.DataFrame({"seed": r["settings"]["seed"], **point} for r in records for point in r[series])
+        return pd.DataFrame({"seed": record.settings.seed, **point} for record in records for point in record[series])
 
     def has_episodes(self, name: str) -> bool:
-        return self.records[name]["counts"]["executions"] and (self.out / "runs" / name / "episodes.jsonl.gz").exists()
+        return self.records[name].counts.executions > 0 and (self.out / "runs" / name / "episodes.jsonl.gz").exists()
 
     def spark(self) -> pd.DataFrame:
         """The two engines' agreement, where `cosmo publish` has measured it."""
@@ -119,39 +142,36 @@ class Results:
         return table if table["variant"].any() else table.drop(columns="variant")
 
     def left_out(self) -> pd.DataFrame:
-        reasons = {task: reason for record in self.records.values() for task, reason in record["left_out"].items()}
+        reasons = {task: reason for record in self.records.values() for task, reason in record.left_out.items()}
         return pd.DataFrame(reasons.items(), columns=["task_id", "reason"])
 
 
-def _row(name: str, record: dict[str, Any]) -> dict[str, Any]:
-    settings, curve, by_task = record["settings"], record["curve"], record["by_task"]
-    rates, spent = ([point[key] for point in curve] for key in ("hallucination_rate", "executions"))
-    exploring = [point["distinct_unsolved"] for point in curve[1:] if point["distinct_unsolved"] is not None]
-    trace = record["trace"]
-    means = {
-        key: fmean(values)
-        for key in ("replay_weight", "tagger_accuracy", "blind_tagger_accuracy")
-        if (values := [point[key] for point in trace if key in point])
-    }
-    row = {**(trace[-1] if trace else {}), **means, **settings, **record["after"], **record["counts"]} | {
-        "start_checksum": record["provenance"]["start_checksum"],
-        "trainer_seconds": record["trainer_seconds"],
-        "experiment": settings["benchmark"],
-        "variant": record["variant"],
-        "fold": None if settings["benchmark"] == "miniworld" else settings["fold"],
+def _row(record: Record) -> dict[str, Any]:
+    rates, spent = [point.hallucination_rate for point in record.curve], [point.executions for point in record.curve]
+    halved = [executions for executions, rate in zip(spent, rates, strict=True) if executions and rate <= rates[0] / 2]
+    row: dict[str, Any] = dict(record.trace[-1]) if record.trace else {}
+    for key in ("replay_weight", "tagger_accuracy", "blind_tagger_accuracy"):
+        row[key] = _mean(point.get(key) for point in record.trace)
+    for key in ("failed_repairs", "failed_resamples"):
+        row[key] = _mean(record.by_task[key].values())
+    row |= dict(record.settings) | dict(record.after) | dict(record.counts)
+    row |= {
+        "experiment": record.about.experiment,
+        "fold": record.settings.fold if record.about.has_folds else None,
         "start_hallucination_rate": rates[0],
         "hallucination_area": np.trapezoid(rates, spent) / spent[-1] if spent[-1] else rates[0],
-        "executions_to_halve": next(
-            (n for n, rate in zip(spent, rates, strict=True) if n and rate <= rates[0] / 2), None
-        ),
-        "distinct_unsolved": fmean(exploring) if exploring else None,
-        "repairs": len(by_task["failed_repairs"]),
-        "left_out_tasks": len(record["left_out"]),
-        "isolation": record["provenance"]["isolation"],
-        "seconds": record["seconds"],
-        "run": name,
-    }
-    row |= {
-        key: fmean(by_task[key].values()) if by_task[key] else None for key in ("failed_repairs", "failed_resamples")
+        "executions_to_halve": min(halved, default=None),
+        "distinct_unsolved": _mean(point.distinct_unsolved for point in record.curve[1:]),
+        "repairs": len(record.by_task["failed_repairs"]),
+        "left_out_tasks": len(record.left_out),
+        "isolation": record.provenance.isolation,
+        "start_checksum": record.provenance.start_checksum,
+        "seconds": record.seconds,
+        "trainer_seconds": record.trainer_seconds,
     }
     return {key: np.nan if value is None else value for key, value in row.items()}
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

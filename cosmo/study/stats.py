@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 LEVEL, POWER = 0.95, 0.8
 
@@ -44,7 +44,7 @@ def detectable(arm: Sequence[float], baseline: Sequence[float]) -> float:
     x, y, n = np.asarray(arm, float), np.asarray(baseline, float), len(arm)
     if n < 2 or y.mean() == 0:
         return math.nan
-    reach = _t(n - 1) + stats.t.ppf(POWER, n - 1)
+    reach = _reach(n - 1)
     spread = np.std(x - y * x.mean() / y.mean(), ddof=1) / y.mean()
     # Where every pair agrees, as when all tasks fail: solving k of them would give a t of about the root of k.
     return reach * spread / math.sqrt(n) if spread > 1e-12 else reach**2 / n
@@ -59,6 +59,12 @@ def margin(values: Sequence[float]) -> float:
 @cache
 def _t(degrees: int) -> float:
     return stats.t.ppf((1 + LEVEL) / 2, degrees)
+
+
+@cache
+def _reach(degrees: int) -> float:
+    """How many standard errors an effect must span. With a true effect, the t statistic is noncentral."""
+    return optimize.brentq(lambda shift: stats.nct.sf(_t(degrees), degrees, shift) - POWER, 0, 2 * _t(degrees))
 
 
 def verdict(effect: Effect, paper: float | None) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
+from pylatexenc.latexencode import unicode_to_latex
 
 from cosmo.arms import PARENT
 from cosmo.store.files import write_text
@@ -17,16 +18,12 @@ _SCORES = ["hallucination_rate", "pass_at_1", "pass_at_k", "failed_repairs", "fa
 _LEARNING = ["hallucination_area", "executions_to_halve", "entropy", "distinct_unsolved", "calibration_error"]
 _METHOD = ["buffer_size", "zero_gradient_share", "replay_ratio", "replay_weight", "tagger_accuracy"]
 _METHOD += ["blind_tagger_accuracy", "trainer_seconds"]
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$"}
 
 
 def tables(results: Results, judged: pd.DataFrame, compared: pd.DataFrame) -> dict[str, tuple[str, pd.DataFrame]]:
     """A caption and a table for each of NAMES."""
-    spread, ablation = (
-        "Means over seeds, ± the 95% margin where there are three or more",
-        compared["question"] == "ablation",
-    )
+    spread = "Means over seeds, ± the 95% margin where there are three or more"
+    ablation = compared["question"] == "ablation"
     made = [
         ("The paper's claims", claims.readable(judged)),
         (f"Held-out scores. {spread}", _means(results, _SCORES)),
@@ -60,9 +57,12 @@ def _comparable(results: Results) -> Iterator[tuple[str, pd.DataFrame]]:
 
 
 def _mean(values: pd.Series) -> str:
-    if (known := values.dropna()).empty:
+    known = values.dropna()
+    if known.empty:
         return "-"
-    digits = 0 if known.mean() >= 30 else 2 if known.mean() > 1 else 3
+    digits = 2 if known.mean() > 1 else 3
+    if known.mean() >= 30:  # a count, or seconds
+        digits = 0
     text = f"{known.mean():.{digits}f}" + (f" ± {margin(known):.{digits}f}" if len(known) > 2 else "")
     return text if len(known) == len(values) else f"{text} (in {len(known)})"
 
@@ -72,24 +72,20 @@ def _markdown_text(cell: object) -> str:
 
 
 def markdown(table: pd.DataFrame) -> str:
-    def line(cells: list[object]) -> str:
-        return f"| {' | '.join(map(_markdown_text, cells))} |\n"
-
-    return line(list(table.columns)) + "|---" * table.shape[1] + "|\n" + "".join(map(line, table.to_numpy().tolist()))
+    escaped = table.map(_markdown_text).rename(columns=_markdown_text)
+    return escaped.to_markdown(index=False, tablefmt="github", disable_numparse=True) + "\n"
 
 
 def latex(table: pd.DataFrame) -> str:
     """A `tabular` that needs no package."""
-
-    def line(cells: list[object]) -> str:
-        return " & ".join(map(_latex_text, cells)) + " \\\\\n"
-
-    head = f"\\begin{{tabular}}{{{'l' * table.shape[1]}}}\n\\hline\n{line(list(table.columns))}\\hline\n"
-    return head + "".join(map(line, table.to_numpy().tolist())) + "\\hline\n\\end{tabular}\n"
+    style = table.style.hide().format(_latex_text).format_index(_latex_text, axis="columns")
+    rules = [{"selector": rule, "props": ":hline;"} for rule in ("toprule", "midrule", "bottomrule")]
+    return style.set_table_styles(rules).to_latex(column_format="l" * table.shape[1])
 
 
 def _latex_text(cell: object) -> str:
-    return "".join(_LATEX.get(sign, "\\" * (sign in "&%$#_{}") + sign) for sign in " ".join(str(cell).split()))
+    """In braces, lest a row that starts with [ or * be read as an option of the line break before it."""
+    return "{" + unicode_to_latex(" ".join(str(cell).split()), unknown_char_warning=False) + "}"
 
 
 def write_table(stem: Path, caption: str, table: pd.DataFrame, notes: Sequence[str] = ()) -> None:

@@ -1,1 +1,4 @@
-"""The benchmarks: where their tasks come from, and how a task becomes a prompt."""
+"""The benchmarks. Each is one class, which owns its data, its prompts, its splits and its starting policies."""
+
+from cosmo.tasks import functions  # noqa: F401  (defining a benchmark lists it)
+from cosmo.tasks.miniworld import world  # noqa: F401

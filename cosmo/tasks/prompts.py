@@ -1,64 +1,46 @@
-"""The one builder of prompts and stop rules, for training and evaluation alike."""
+"""Prompts and stop rules, which are the same for training and evaluation."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from cosmo.errors import CosmoError
 from cosmo.outcomes import Failure
-from cosmo.run.settings import Evaluation
-from cosmo.tasks.code_task import CodeTask
-from cosmo.tasks.miniworld.corpus import tiny_prompt
-from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask
+from cosmo.tasks.settings import Posing
 
 MAX_SHOWN_CHARS = 1500  # of a failed program, in a repair prompt
+ERROR_TOKENS = 80  # an error is cut to 200 characters, which seldom come to more
 _AFTER_CODE = ("\n```", "\nif __name__", "\nprint", "\nassert", "\n#")
 _NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for ever; a chat model closes its fence
 
 
 class Prompter:
-    """Every prompt ends where the code goes on. A chat model's reply is begun for it, inside an open fence."""
+    """Poses a function to write. Every prompt ends where the code goes on: a chat model's reply is begun for it."""
 
-    def __init__(self, settings: Evaluation, tokenizer: Any) -> None:
+    def __init__(self, settings: Posing, tokenizer: Any) -> None:
         self.settings, self.tokenizer = settings, tokenizer
         has_template = bool(tokenizer.chat_template)
         if settings.prompt_style == "chat" and not has_template:
             raise CosmoError("This model has no chat template, so prompt_style cannot be 'chat'.")
         self.chat = has_template and settings.prompt_style != "completion"
-        if settings.benchmark == "miniworld":
-            self.stop_strings: tuple[str, ...] = () if settings.tiny else ("\n",)
-        else:
-            self.stop_strings = _AFTER_CODE if self.chat else _AFTER_CODE + _NEXT_DEFINITION
 
-    def prompt(self, task: CodeTask | PipelineTask, failure: Failure | None = None) -> str:
-        if isinstance(task, PipelineTask):
-            return self.pipeline_prompt(task.pipeline, failure)
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return _AFTER_CODE if self.chat else _AFTER_CODE + _NEXT_DEFINITION
+
+    def prompt(self, task: Any, failure: Failure | None = None) -> str:
         code = (task.preamble + task.stub).rstrip()  # a trailing newline would split the token that indents the body
+        request = "Complete the Python function." if self.chat else ""
         if not task.stub or self.settings.prompt == "instruct":
             request, code = task.instruction, (task.preamble + _signature(task.stub)).strip()
-        else:
-            request = "Complete the Python function." if self.chat else ""
         if failure:
-            shown = failure.code.removeprefix(task.stub.rstrip())
-            shown = _signature(task.stub) + shown if shown != failure.code else shown
-            request = f"{request}\n{_feedback(shown, failure)}"
-        return self._render(request, code)
+            shown = failure.code
+            if shown.startswith(task.stub.rstrip()):  # the docstring follows anyway
+                shown = _signature(task.stub) + shown.removeprefix(task.stub.rstrip())
+            request = f"{request}\n{feedback(shown, failure)}"
+        return self.render(request, code)
 
-    def pipeline_prompt(self, pipeline: Pipeline, failure: Failure | None = None) -> str:
-        if self.settings.tiny:
-            return tiny_prompt(pipeline.request, failure)
-        tables = " ".join(f"{name}({', '.join(columns)})" for name, columns in pipeline.domain.schemas.items())
-        feedback = f"\n{_feedback(failure.code, failure)}" if failure else ""
-        return self._render(f"PySpark tables: {tables}\n{pipeline.request}{feedback}", "# one line that sets result\n")
-
-    def text(self, ids: list[int]) -> str:
-        """A completion's text, up to its first stop string."""
-        text = self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-        return self.cut(text)
-
-    def cut(self, text: str) -> str:
-        return text[: min((text.index(stop) for stop in self.stop_strings if stop in text), default=len(text))]
-
-    def _render(self, request: str, code: str) -> str:
+    def render(self, request: str, code: str) -> str:
         if not self.chat:
             return "".join(f"# {line}\n" for line in request.strip().splitlines()) + code
         messages = [{"role": "user", "content": request.strip()}]
@@ -69,10 +51,41 @@ class Prompter:
             text = text.removeprefix(self.tokenizer.bos_token)
         return f"{text}```python\n{code.lstrip()}"
 
+    def answers(self, programs: list[str]) -> list[list[int]]:
+        """Each program's tokens, as a policy would write and end it."""
+        stops = self.stop_strings
+        end = (
+            self.tokenizer(stops[0], add_special_tokens=False)["input_ids"] if stops else [self.tokenizer.eos_token_id]
+        )
+        return [ids + end for ids in self.tokenizer(programs, add_special_tokens=False)["input_ids"]]
+
+    def text(self, ids: list[int]) -> str:
+        """A completion's text, up to its first stop string."""
+        text = self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        return self.cut(text)
+
+    def cut(self, text: str) -> str:
+        return text[: min((text.index(stop) for stop in self.stop_strings if stop in text), default=len(text))]
+
+    def check_fits(self, tasks: Sequence[Any], room: int, repairs: bool) -> None:
+        """Refuse a task whose longest prompt and answer are over the model's `room`, in tokens."""
+        answer = self.settings.max_new_tokens
+        for task in tasks:
+            kind, length = "prompt", len(self.tokenizer(self.prompt(task))["input_ids"])
+            if repairs and length + answer <= room:  # a repair prompt also holds an earlier answer, and its error
+                around = self.prompt(task, Failure(task.task_id, task.program("    pass"), "", ""))
+                kind, length = "repair prompt", len(self.tokenizer(around)["input_ids"])
+                length += min(answer, MAX_SHOWN_CHARS) + ERROR_TOKENS
+            if length + answer > room:
+                raise CosmoError(
+                    f"The {kind} of {task.task_id} can have {length} tokens. With max_new_tokens ({answer}) that is "
+                    f"over the model's limit of {room}. Lower max_new_tokens, or take shorter tasks."
+                )
+
 
 def _signature(stub: str) -> str:
     return re.split(r"""(?<=:)[ \t]*\n\s*[rRuU]?(?:\"\"\"|''')""", stub, maxsplit=1)[0].rstrip()
 
 
-def _feedback(code: str, failure: Failure) -> str:
+def feedback(code: str, failure: Failure) -> str:
     return f"This attempt failed ({failure.error}):\n{code[:MAX_SHOWN_CHARS].rstrip()}\nWrite a correct version."

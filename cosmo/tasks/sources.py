@@ -22,11 +22,13 @@ HUB = {
 
 def locate(name: str) -> tuple[Path, str]:
     """The file that holds a benchmark's tasks, and where it came from."""
-    if folder := os.environ.get("COSMO_DATA_DIR"):
+    folder = os.environ.get("COSMO_DATA_DIR")
+    if folder:
         if not Path(folder).expanduser().is_dir():
             raise Unavailable(f"COSMO_DATA_DIR is {folder}, which is not a folder. Correct it or unset it.")
         for suffix in (".jsonl.gz", ".jsonl", ".json"):
-            if (path := Path(folder, name + suffix).expanduser()).is_file():
+            path = Path(folder, name + suffix).expanduser()
+            if path.is_file():
                 return path, f"COSMO_DATA_DIR/{path.name}"
     repo, split = HUB[name]
     copy = cache_dir("data") / f"{name}-{split}.jsonl.gz"
@@ -43,7 +45,8 @@ def locate(name: str) -> tuple[Path, str]:
 
 @cache  # one try for each process
 def _download(repo: str, split: str, copy: Path) -> str:
-    if reason := unreachable(repo, "README.md", "dataset"):
+    reason = unreachable(repo, "README.md", "dataset")
+    if reason:
         return reason
     import datasets
 

@@ -9,8 +9,8 @@ from typing import Annotated
 import tyro
 from tyro.conf import OmitArgPrefixes, Positional
 
-from cosmo.errors import CosmoError
-from cosmo.run.settings import Evaluation, Run, Tasks, require
+from cosmo.errors import CosmoError, require
+from cosmo.run.settings import Evaluation, Run, Tasks
 
 
 def grade(
@@ -61,19 +61,21 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
         out: The results folder. The run gets a folder of its own under `runs` in it.
     """
     from cosmo.grading.grader import Grader
-    from cosmo.run.identity import Identity, before_and_after, read_run
+    from cosmo.run.identity import Identity
+    from cosmo.run.record import Record
 
     is_main = os.environ.get("RANK", "0") == "0"
-    with Grader(run.engine, run.python, allow_list=run.tiny) as grader:
+    with Grader(run.engine, run.python, allow_list=run.policy_kind.plain_programs) as grader:
         Identity.of(run, grader)  # finds bad input before the slow imports
         from tqdm import tqdm
 
         from cosmo.run import train
 
-        with tqdm(desc=run.arm, total=run.steps, unit="step", disable=not is_main) as bar:
+        with tqdm(desc=run.arm_name, total=run.steps, unit="step", disable=not is_main) as bar:
             folder = train.train(run, out, grader, lambda step: bar.update(step - bar.n))
     if is_main:
-        print(f"{before_and_after(read_run(folder))}\nThe run is in {folder}, and its weights in {folder / 'model'}")
+        print(Record.read(folder).before_and_after())
+        print(f"The run is in {folder}, and its weights in {folder / 'model'}")
 
 
 def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) -> None:
@@ -82,17 +84,11 @@ def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) ->
     Args:
         task_id: By default the benchmark's first task.
     """
-    from cosmo.host.hub import model_folder
-    from cosmo.model.loading import load_tokenizer
-    from cosmo.tasks.benchmark import Benchmark
-    from cosmo.tasks.miniworld.corpus import make_tokenizer
-    from cosmo.tasks.prompts import Prompter
+    from cosmo.run.starts import tokenizer_of
 
-    benchmark = Benchmark(settings)
-    task = benchmark.find(task_id or benchmark.example_id)
-    if not task:
-        raise CosmoError(f"Unknown task id {task_id!r}: this benchmark's look like {benchmark.example_id!r}.")
-    prompter = Prompter(settings, load_tokenizer(model_folder(settings.model)) if settings.model else make_tokenizer())
+    benchmark = settings.kind(settings)
+    task = benchmark.get(task_id or benchmark.example_id)
+    prompter = benchmark.prompter(settings, tokenizer_of(settings))
     print(prompter.prompt(task), end="", flush=True)
     print(f"\n\nStop strings: {list(prompter.stop_strings)}", file=sys.stderr)
 
@@ -101,7 +97,7 @@ def reproduce(profile: str = "quick", out: Path | None = None) -> None:
     """Run a study's notebooks, and print the claims table.
 
     Args:
-        profile: smoke, quick, standard, full, or the path of a TOML file.
+        profile: smoke, quick, standard, full, or the path of a TOML file or of a study's folder.
         out: The results folder. By default results/<profile>.
     """
     from cosmo.study.reproduce import reproduce
@@ -121,20 +117,27 @@ def figures(profile: str | None = None, out: Path | None = None) -> None:
     print(redraw(profile, out))
 
 
-def publish(benchmarks: tuple[str, ...] = (), starts: tuple[str, ...] = (), seeds: tuple[int, ...] = ()) -> None:
-    """For maintainers: make the `standard` runs that results/published lacks, add them to it, and redraw it.
+def publish(
+    benchmarks: tuple[str, ...] = (),
+    starts: tuple[str, ...] = (),
+    seeds: tuple[int, ...] = (),
+    profile: str = "standard",
+) -> None:
+    """For maintainers: make the runs that a study's published folder lacks, add them to it, and redraw it.
 
     Args:
         benchmarks: Only these. By default all.
         starts: Only these. By default all.
         seeds: Only these. By default all.
+        profile: The study. `standard` is in results/published, and any other in results/published-<name>.
     """
     from cosmo.study.experiments import Study
-    from cosmo.study.publish import publish
+    from cosmo.study.publish import publish, published_folder
     from cosmo.study.reproduce import redraw
 
-    publish(Study("standard"), Path("results/published"), benchmarks, starts, seeds)
-    print(redraw(None, Path("results/published")))
+    study = Study(profile)
+    publish(study, published_folder(study), benchmarks, starts, seeds)
+    print(redraw(profile, published_folder(study)))
 
 
 def bench(

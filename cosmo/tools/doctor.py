@@ -40,7 +40,8 @@ def examine(python: str | None = None) -> bool:
 
 
 def _isolation() -> str:
-    if (found := isolation()) == "none":
+    found = isolation()
+    if found == "none":
         return "NONE, since COSMO_ISOLATION=none: generated code runs with your rights. Unset it to be protected."
     return f"{found}: only Mini-World's plain DataFrame programs can run" if found == ALLOW_LIST else found
 

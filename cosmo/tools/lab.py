@@ -32,7 +32,7 @@ def open_lab(out: Path, options: Sequence[str]) -> int:
     print(
         f"The notebooks are in {out}; {copy_notebooks(out)} files are new. Begin with course/1_bugs.ipynb.", flush=True
     )
-    as_root = ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # as in a container
+    as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # as in a container
     command = [sys.executable, "-m", "jupyterlab", *as_root, f"--notebook-dir={out.resolve()}", *options]
     if os.name == "posix":
         os.execv(sys.executable, command)  # so that Ctrl-C reaches Jupyter alone

@@ -17,18 +17,17 @@ MOST_POINTS = 3000
 
 def tag_plane(results: Results) -> Figure:
     figure = new_figure(results, "The valence-arousal plane: cosmocore's training episodes in one run")
-    logged = {
-        key: names[0]
-        for key, runs in results.groups()
-        if (names := [name for name in runs[runs["arm"] == "cosmocore"]["run"] if results.has_episodes(name)])
-    }
+    logged: dict[tuple[Any, ...], str] = {}
+    for key, runs in results.groups():
+        for name in filter(results.has_episodes, runs[runs["arm"] == "cosmocore"]["run"]):
+            logged.setdefault(key, name)
     episodes = [read_episodes(results.out / "runs" / name) for name in logged.values()]
     titles = [
         f"{place(*key)}\n{min(len(table), MOST_POINTS)} of {len(table)} episodes"
         for key, table in zip(logged, episodes, strict=True)
     ]
     for axes, name, table in zip(grid(figure, titles, size=(4.4, 3.8)), logged.values(), episodes, strict=True):
-        draw_plane(axes, table, Replay(**results.records[name]["settings"]["replay"]))
+        draw_plane(axes, table, Replay(**results.records[name].settings["replay"]))
     return finish(figure)
 
 

@@ -26,7 +26,7 @@ def draw_learning(axes: Any, results: Results, runs: pd.DataFrame) -> None:
     _draw(axes, results, runs, "hallucination_rate", "hallucination rate")
     percent(axes.yaxis)
     low, high = axes.get_ylim()
-    zoomed = runs["experiment"].iloc[0] == "miniworld" and high - low > 0.05  # else noise would look large
+    zoomed = runs["fold"].isna().all() and high - low > 0.05  # with the few tasks of a fold, noise would look large
     axes.set_ylim(max(low, 0) if zoomed else 0, min(high, 1.03) if zoomed else 1.03)
 
 
@@ -67,7 +67,7 @@ def repairs(results: Results) -> Figure:
                 points = [
                     {"seed": seed, "try": number, "fixed": np.mean([failed < number for failed in tries.values()])}
                     for name, seed in zip(own["run"], own["seed"], strict=True)
-                    for tries in [results.records[name]["by_task"][measure]]
+                    for tries in [results.records[name].by_task[measure]]
                     for number in range(1, REPAIR_TRIES + 1)
                 ]
                 band(axes, pd.DataFrame(points), "try", "fixed", str(arm))

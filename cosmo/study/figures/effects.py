@@ -11,7 +11,7 @@ from cosmo.study import claims as judging
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.figures.curves import draw_learning
 from cosmo.study.figures.style import describe, finish, grid, look, new_figure, percent
-from cosmo.study.results import Results, place
+from cosmo.study.results import Results
 
 
 def headline(results: Results) -> Figure:
@@ -20,7 +20,8 @@ def headline(results: Results) -> Figure:
     titles, paper = [describe(*group) for group in groups], judging.CLAIMS["hallucination"]["figure"]
     for axes, (_, runs) in zip(grid(figure, titles, size=(5, 2.7)), groups, strict=True):
         draw_learning(axes, results, runs)
-        if len(uniform := runs[runs["arm"] == "uniform"]):
+        uniform = runs[runs["arm"] == "uniform"]
+        if len(uniform):
             mark = uniform["executions"].mean(), uniform["hallucination_rate"].mean() * (1 - paper)
             axes.plot(*mark, "k*", markersize=11, label=f"the paper: {paper:.0%} below uniform")
             axes.set_ylim(bottom=0)
@@ -52,7 +53,7 @@ def ablations(results: Results) -> Figure:
             rows = list(table[table["metric"] == metric].itertuples())
             for line, row in enumerate(rows):
                 _interval(axes, row, line, label=f"against {PARENT[row.arm]}")
-            _label(axes, [f"{r.arm}\n{place(r.experiment, r.start, r.variant)}, {judging.count(r)}" for r in rows], 0.2)
+            _label(axes, [f"{r.arm}\n{judging.where(r)}, {judging.count(r)}" for r in rows], 0.2)
         every[1].tick_params(labelleft=False)
     return finish(figure)
 
@@ -70,7 +71,8 @@ def _note(axes: Any, line: int, text: str) -> None:
 def _label(axes: Any, labels: list[str], reach: float = 0.8) -> None:
     """An estimate beyond the reach of the axis is written at its edge."""
     for mark in [drawn for drawn in axes.lines if len(drawn.get_xdata()) == 1]:
-        if abs(value := mark.get_xdata()[0] or 0) > reach:
+        value = mark.get_xdata()[0] or 0
+        if abs(value) > reach:
             side = "left" if value < 0 else "right"
             edge = math.copysign(reach * 0.98, value)
             axes.text(edge, mark.get_ydata()[0], f"{value:+.0%}", ha=side, va="bottom", fontsize=8)

@@ -35,8 +35,8 @@ def outcomes(results: Results) -> Figure:
     figure = new_figure(results, "What happens to held-out programs sampled at temperature 1")
     for axes, runs in panels(figure, results):
         records = [results.records[name] for name in runs["run"]]
-        rows = [{"arm": "untrained", **record["before"]["outcomes"]} for record in records]
-        rows += [{"arm": r["settings"]["arm"], **r["after"]["outcomes"]} for r in records if r["counts"]["executions"]]
+        rows = [{"arm": "untrained", **record.before.outcomes} for record in records]
+        rows += [{"arm": r.settings.arm, **r.after.outcomes} for r in records if r.counts.executions]
         shares = pd.DataFrame(rows).groupby("arm", sort=False).mean()
         for outcome, left in (shares.cumsum(axis=1) - shares).items():
             axes.barh(shares.index, shares[outcome], left=left, color=OUTCOME_COLOURS[str(outcome)], label=outcome)

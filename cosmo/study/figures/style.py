@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Any
 
 import pandas as pd
@@ -23,6 +24,7 @@ ARM_STYLE = {
     "cosmocore": ("#D55E00", "D"),
     "cosmocore-plus": ("#AA4499", "p"),
 }
+_SPARE = zip(cycle(("#332288", "#999933", "#882255", "#44AA99", "#663300")), cycle("<>hd8H"))
 OUTCOME_COLOURS = dict(
     zip(OUTCOMES, ("#44AA99", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#88CCEE", "#332288", "#777777"), strict=True)
 )
@@ -31,7 +33,10 @@ FATE_COLOURS = {"dream": "#882255", "kept": "#88CCEE", "pruned": "#117733", "ign
 
 def look(arm: str) -> dict[str, Any]:
     """An ablation takes its parent's colour, with a hollow marker."""
-    colour, marker = ARM_STYLE[PARENT.get(arm, arm)]
+    main = PARENT.get(arm, arm)
+    if main not in ARM_STYLE:  # a user's arm takes the next spare look, and keeps it from figure to figure
+        ARM_STYLE[main] = next(_SPARE)
+    colour, marker = ARM_STYLE[main]
     return {"color": colour, "marker": marker, "markersize": 5, "markerfacecolor": "white" if arm in PARENT else colour}
 
 

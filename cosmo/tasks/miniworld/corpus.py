@@ -43,12 +43,14 @@ def _planted_bug(pipeline: Pipeline, rng: random.Random) -> Failure:
     right = pipeline.source([step.code for step in pipeline.operations])
     if kind < 0.15:
         return Failure("", right[:-1], "syntax_error", "SyntaxError: '(' was never closed")
-    if kind < 0.35 and (names := re.findall(r'F\.\w+\(("\w+")', right)):
+    names = re.findall(r'F\.\w+\(("\w+")', right)
+    if kind < 0.35 and names:
         wrong = right.replace(rng.choice(names), '"name"', 1)
         return Failure("", wrong, "undefined_name", "AnalysisException: cannot resolve attribute")
     lost = [step.code for step in pipeline.operations if step not in miss]
     reshaped = len(miss) < len(pipeline.steps) and lost[0].startswith((".withColumn", ".groupBy", ".select", ".join"))
-    return Failure("", pipeline.source([step.code for step in miss]), "wrong_answer", _CAUSES[not reshaped])
+    cause = "wrong columns" if reshaped else "wrong rows"
+    return Failure("", pipeline.source([step.code for step in miss]), "wrong_answer", cause)
 
 
 def make_tokenizer() -> Any:

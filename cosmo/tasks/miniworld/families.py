@@ -41,6 +41,10 @@ def _say(rng: random.Random, *wordings: str) -> str:
     return rng.choices(wordings, WORDING_ODDS)[0]
 
 
+def _habit(operation: op.Operation, right: str, wrong: str) -> str:
+    return operation.code.replace(right, wrong) if right in operation.code else ""
+
+
 _SIGNS = {
     ">": ("above", "greater than", "in excess of"),
     ">=": ("at least", "not below", "no less than"),
@@ -117,7 +121,7 @@ def aggregate(shape: Shape, rng: random.Random) -> Step | None:
     operation = op.aggregate(name, key, function, column)
     misses = [op.aggregate(name, key, other, column) for other in _STATISTICS if other != function]
     after = replace(shape, numbers=(), texts=(key,), dates=(), unique=key).adding(name)
-    return Step(words, operation, misses, after, operation.code.replace("F.avg(", "F.average(") * (function == "avg"))
+    return Step(words, operation, misses, after, _habit(operation, "F.avg(", "F.average("))
 
 
 def join(shape: Shape, rng: random.Random) -> Step | None:
@@ -193,13 +197,7 @@ def nulls(shape: Shape, rng: random.Random) -> Step | None:
             rng, f"drop rows where {column} is null", f"remove rows with no {column}", f"insist on a known {column}"
         )
     operation = op.nulls(column, keep)
-    return Step(
-        words,
-        operation,
-        [op.nulls(column, not keep)],
-        shape,
-        operation.code.replace(".isNotNull(", ".notna(") * (not keep),
-    )
+    return Step(words, operation, [op.nulls(column, not keep)], shape, _habit(operation, ".isNotNull(", ".notna("))
 
 
 def strings_dates(shape: Shape, rng: random.Random) -> Step | None:
@@ -218,7 +216,7 @@ def strings_dates(shape: Shape, rng: random.Random) -> Step | None:
     function = rng.choice(list(functions))
     misses = [op.call(name, other, column) for other in functions if other != function]
     operation = op.call(name, function, column)
-    habit = operation.code.replace("F.length(", "F.len(") * (function == "length")
+    habit = _habit(operation, "F.length(", "F.len(")
     after = shape.adding(name, number=function in ("length", "month"))
     return Step(_add(rng, name, f"{_say(rng, *functions[function])} {column}"), operation, misses, after, habit)
 
@@ -256,7 +254,7 @@ def window(shape: Shape, rng: random.Random) -> Step | None:
     (function, other), direction = rng.sample(("rank", "dense_rank"), 2), rng.choice(("asc", "desc"))
     misses = [op.rank(name, other, key, column, direction), op.rank(name, function, key, column, _OPPOSITE[direction])]
     value = f"the {function.replace('_', ' ')} by {column} {_say(rng, *_DIRECTIONS[direction])} {within}"
-    habit = misses[1].code * (direction == "desc")
+    habit = misses[1].code if direction == "desc" else ""
     return Step(
         _add(rng, name, value), op.rank(name, function, key, column, direction), misses, shape.adding(name), habit
     )

@@ -108,10 +108,12 @@ def draw_pipeline(split: str, level: int, rng: random.Random) -> Pipeline:
         families.sort(key=lambda name: name == "sort_limit")  # order means something only at the end
         shape, steps = Shape(domain, domain.numbers, domain.texts, (domain.date,), "id"), []
         for name in families:
-            if step := FAMILIES[name](shape, rng):
+            step = FAMILIES[name](shape, rng)
+            if step:
                 shape = step.shape
                 steps.append(step)
-        if len(steps) == level and (pipeline := Pipeline(domain, tuple(families), tuple(steps))).split == split:
+        pipeline = Pipeline(domain, tuple(families), tuple(steps))
+        if len(steps) == level and pipeline.split == split:
             return pipeline
 
 

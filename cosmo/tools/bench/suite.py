@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from cosmo.errors import require
 from cosmo.grading.sandbox import find_java
-from cosmo.run.settings import require
 from cosmo.store.files import check_writable
 from cosmo.study.tables import write_csv
 from cosmo.tools.bench import generation, grading, overheads, training

@@ -1,0 +1,106 @@
+"""Measuring a policy on held-out tasks. docs/metrics.md defines each measure."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from pydantic import BaseModel
+
+from cosmo.grading.grader import Grader
+from cosmo.outcomes import Failure
+from cosmo.run.metrics import REPAIR_TRIES, Tally, calibration_error
+from cosmo.run.policy import Attempt, Policy
+from cosmo.run.record import Point
+from cosmo.tasks.benchmark import AnyTask
+
+
+class Start(BaseModel):
+    """The starting policy's scores and failures, which every arm of a seed shares."""
+
+    point: Point
+    pass_at_1: float
+    to_repair: list[Failure]  # of held-out tasks
+    to_practise: list[Failure]  # of training tasks
+
+
+def measure_start(policy: Policy, held_out: Sequence[AnyTask], practice: Sequence[AnyTask], grader: Grader) -> Start:
+    sampled = sample(policy, held_out, grader)
+    return Start(
+        point=summarise(sampled),
+        pass_at_1=pass_rate(policy.attempt(held_out, grader, policy.settings.seed, temperature=0)),
+        to_repair=first_failures(sampled),
+        to_practise=first_failures(policy.attempt(practice, grader, policy.settings.seed)),
+    )
+
+
+def sample(policy: Policy, tasks: Sequence[AnyTask], grader: Grader) -> list[Attempt]:
+    return policy.attempt(repeat(tasks, policy.settings.samples), grader, policy.settings.seed)
+
+
+def pass_rate(attempts: Sequence[Attempt]) -> float:
+    return fmean(attempt.verdict.passed for attempt in attempts)
+
+
+def failure_rates(attempts: Sequence[Attempt]) -> dict[str, float]:
+    counts = tally(attempts)
+    return {task: 1 - counts.passed[task] / samples for task, samples in counts.samples.items()}
+
+
+def repeat(items: Sequence[AnyTask], times: int) -> list[AnyTask]:
+    return [item for item in items for _ in range(times)]
+
+
+def tally(attempts: Sequence[Attempt]) -> Tally:
+    counts = Tally()
+    for attempt in attempts:
+        counts.add(attempt.task_id, attempt.verdict.outcome)
+    return counts
+
+
+def summarise(attempts: Sequence[Attempt], step: int = 0, executions: int = 0) -> Point:
+    """A point of the learning curve, from programs sampled at temperature 1."""
+    counts, programs = tally(attempts), defaultdict(set)
+    for attempt in attempts:
+        programs[attempt.task_id].add(attempt.executed)
+    unsolved = [len(distinct) for task, distinct in programs.items() if not counts.passed[task]]
+    passes = [attempt.verdict.passed for attempt in attempts]
+    return Point(
+        step=step,
+        executions=executions,
+        hallucination_rate=1 - fmean(passes),
+        outcomes=counts.shares(),
+        pass_at_k=counts.pass_at(min(counts.samples.values())),
+        entropy=fmean(attempt.entropy for attempt in attempts),
+        distinct_programs=fmean(map(len, programs.values())),
+        distinct_unsolved=fmean(unsolved) if unsolved else None,
+        calibration_error=calibration_error([math.exp(attempt.logp) for attempt in attempts], passes),
+    )
+
+
+def first_failures(attempts: Sequence[Attempt]) -> list[Failure]:
+    """One failing program for each task that has any."""
+    failures: dict[str, Failure] = {}
+    for attempt in attempts:
+        if not attempt.verdict.passed:
+            failures.setdefault(attempt.task_id, attempt.failure)
+    return list(failures.values())
+
+
+def failed_tries(
+    policy: Policy, tasks: Sequence[AnyTask], failures: Sequence[Failure], grader: Grader, feedback: bool
+) -> dict[str, float]:
+    """How many of its tries at each failure fail before one passes, by task id.
+
+    With `feedback` the policy sees its latest program and that program's error. Without, it just samples again.
+    """
+    by_id, unfixed = {task.task_id: task for task in tasks}, list(failures)
+    failed: dict[str, float] = dict.fromkeys((failure.task_id for failure in failures), 0)
+    for number in range(1, REPAIR_TRIES + 1):
+        seed = policy.settings.seed + 2**31 * number  # apart from every seed that a run can have
+        attempts = policy.attempt(
+            [by_id[f.task_id] for f in unfixed], grader, seed, failures=unfixed if feedback else None
+        )
+        unfixed = [attempt.failure for attempt in attempts if not attempt.verdict.passed]
+        failed |= {failure.task_id: number for failure in unfixed}
+    return failed

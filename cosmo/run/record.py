@@ -1,0 +1,130 @@
+"""run.json: all that a finished run measured. docs/commands.md describes the folder around it."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from cosmo.arms import ARMS
+from cosmo.errors import CosmoError
+from cosmo.store.files import read_json
+from cosmo.tasks.benchmark import KINDS
+
+FORMAT = 2
+RECORD = "run.json"  # written last: a run is finished if and only if it has one
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="allow", protected_namespaces=())
+
+    def __getitem__(self, name: str) -> Any:
+        """Release 0.1 gave dictionaries, and programs may still read a record so."""
+        return self.model_dump(include={name})[name]
+
+
+class Settings(Part):
+    """Every field of the `Run`. Named here are those that the kit reads back."""
+
+    benchmark: str
+    tasks: str | None
+    subset: str
+    model: str | None
+    start: str
+    arm: str
+    seed: int
+    fold: int
+    samples: int
+    steps: int
+    replay: dict[str, int | float]
+
+
+class About(Part):
+    """What results need to know of the benchmark and the arm, which may be a user's and not at hand."""
+
+    experiment: str
+    has_folds: bool
+    has_dream_queue: bool
+
+
+class Provenance(Part):
+    commit: str | None
+    versions: dict[str, str]
+    model_revision: str | None
+    data_source: str
+    data_checksum: str
+    engine: str
+    isolation: str
+    hardware: dict[str, str | int]
+    start_checksum: str
+
+
+class Counts(Part):
+    training_tasks: int
+    held_out_tasks: int
+    executions: int
+    optimizer_steps: int
+    dream_episodes: int
+    pruned_episodes: int
+
+
+class Point(Part):
+    """Scores on the held-out tasks at one step. docs/metrics.md defines each."""
+
+    step: int = 0
+    executions: int = 0
+    hallucination_rate: float
+    outcomes: dict[str, float]
+    pass_at_k: float
+    entropy: float
+    distinct_programs: float
+    distinct_unsolved: float | None
+    calibration_error: float
+    pass_at_1: float | None = None  # greedy, before and after training alone
+
+
+class Record(Part):
+    format: int = FORMAT
+    settings: Settings
+    about: About
+    provenance: Provenance
+    counts: Counts
+    left_out: dict[str, str]  # the reason, by task id
+    before: Point
+    after: Point
+    curve: list[Point]
+    trace: list[dict[str, float]]  # the buffer's and the tagger's metrics along the run
+    by_task: dict[str, dict[str, float]]  # by measure, then by task id
+    seconds: float
+    trainer_seconds: float
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            stored = read_json(folder / RECORD)
+            if stored["format"] > FORMAT:
+                raise CosmoError(f"{folder} has format {stored['format']}, from a later release. Upgrade the kit.")
+            return cls.model_validate(_from_format_1(stored) if stored["format"] == 1 else stored)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise CosmoError(f"{folder} holds no readable run ({cause}). Delete that folder to run it again.") from None
+
+    def before_and_after(self) -> str:
+        lines = [f"On {self.counts.held_out_tasks} held-out tasks, with {self.settings.samples} samples each:"]
+        lines.append(f"  {'':<20}{'before':>8}{'after':>8}")
+        for name in ("hallucination_rate", "pass_at_1", "pass_at_k"):
+            lines.append(f"  {name:<20}{self.before[name]:>8.3f}{self.after[name]:>8.3f}")
+        return "\n".join(lines)
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """It lacks `about`, and the device and dtype among its settings."""
+    settings = stored["settings"]
+    kind, arm = KINDS["own" if settings["tasks"] else settings["benchmark"]], ARMS.get(settings["arm"])
+    device = stored["provenance"]["hardware"]["device"].partition(":")[0]
+    dtype = "bfloat16" if device == "cuda" and settings["model"] else "float32"
+    about = About(experiment=kind.name, has_folds=kind.has_folds, has_dream_queue=bool(arm and arm.has_dream_queue))
+    return stored | {"format": FORMAT, "about": about, "settings": settings | {"device": device, "dtype": dtype}}
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / RECORD).exists()

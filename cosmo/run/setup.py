@@ -1,0 +1,78 @@
+"""From a run's settings and policy to its trainer. Studies and lessons both come this way."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from transformers import PrinterCallback
+
+from cosmo.config import CosmoConfig
+from cosmo.host.hub import no_telemetry
+from cosmo.outcomes import Failure
+from cosmo.run.policy import Policy
+from cosmo.run.reward import Reward
+from cosmo.run.settings import Run
+from cosmo.tasks.benchmark import AnyTask
+from cosmo.trainer import CosmoTrainer
+
+
+def make_trainer(run: Run, policy: Policy, reward: Reward, prompts: Dataset, work: Path) -> CosmoTrainer:
+    no_telemetry()
+    config = trainer_config(run, work, policy)
+    trainer = CosmoTrainer(policy.model, reward, config, prompts, processing_class=policy.tokenizer)
+    trainer.remove_callback(PrinterCallback)
+    return trainer
+
+
+def training_prompts(
+    policy: Policy, tasks: Sequence[AnyTask], failures: list[Failure], count: int, run: Run
+) -> Dataset:
+    """The whole run's prompts, in order. They depend on the seed and not on the arm."""
+    rng, by_id = random.Random(run.seed), {task.task_id: task for task in tasks}
+
+    def deal(items: Sequence[Any], number: int) -> list[Any]:
+        """Each comes once before any comes twice."""
+        dealt: list[Any] = []
+        while items and len(dealt) < number:
+            dealt += rng.sample(items, len(items))
+        return dealt[:number]
+
+    repairs = deal(failures, round(count * run.repair_share))
+    rows = [(by_id[failure.task_id], failure) for failure in repairs]
+    rows += [(task, None) for task in deal(tasks, count - len(repairs))]
+    rng.shuffle(rows)
+    return Dataset.from_list([{"prompt": policy.prompter.prompt(*row), "task_id": row[0].task_id} for row in rows])
+
+
+def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
+    return CosmoConfig(
+        output_dir=str(work),
+        arm="grpo" if run.arm == "untrained" else run.arm,
+        reward_range=[0.0, 1.0],
+        stop_strings=list(policy.prompter.stop_strings),
+        max_steps=run.steps,
+        num_generations=run.group_size,
+        per_device_train_batch_size=run.micro_batch,
+        gradient_accumulation_steps=run.rows // run.micro_batch,
+        max_completion_length=run.max_new_tokens,
+        learning_rate=run.learning_rate,
+        lr_scheduler_type=run.schedule,
+        seed=run.seed,
+        shuffle_dataset=False,
+        disable_dropout=True,
+        pad_to_multiple_of=None,
+        use_cpu=policy.model.device.type == "cpu",
+        bf16=policy.model.dtype == torch.bfloat16,
+        activation_checkpointing=False,
+        ddp_find_unused_parameters=False,
+        logging_steps=1,
+        save_steps=run.save_every,
+        save_total_limit=2,
+        disable_tqdm=True,
+        dataloader_pin_memory=False,
+        **asdict(run.replay),
+    )

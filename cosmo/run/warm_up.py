@@ -1,0 +1,57 @@
+"""Teaching a policy a benchmark's kind of program by example, until it passes often enough for RL to begin."""
+
+from itertools import islice
+from statistics import fmean
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from cosmo.grading.grader import Grader
+from cosmo.model import batches
+from cosmo.model.attention import fits
+from cosmo.model.packed import token_logps
+from cosmo.run.policy import Policy
+from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.policies import Recipe
+
+HOPELESS_LOSS = 0.25  # above this nearly every program fails, so a check would be wasted
+
+
+def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, float]]:
+    """The policy's settings must choose the tuning tasks. Returns the failure rate at each check."""
+    model, tokenizer, settings = policy.model, policy.tokenizer, policy.settings
+    benchmark = Benchmark(settings)
+    corpus = benchmark.examples(settings, policy.prompter)
+    tuning = benchmark.select(settings, grader).tasks
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(weights, recipe.learning_rate, betas=(0.9, 0.98), fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=recipe.check_every // 2)
+    history = []
+    title = f"warming up the {settings.start} start (once; stops early)"
+    with tqdm(range(1, recipe.most_steps + 1), title, mininterval=2) as steps:
+        for step in steps:
+            prompts, programs = zip(*islice(corpus, recipe.rows), strict=True)
+            loss = _loss(model, tokenizer(list(prompts))["input_ids"], policy.prompter.answers(list(programs)))
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+            if step % recipe.check_every or (loss >= HOPELESS_LOSS and step < recipe.most_steps):
+                continue
+            rate = fmean(not attempt.verdict.passed for attempt in policy.attempt(tuning, grader, seed=step))
+            history.append({"step": step, "loss": loss.item(), "failure_rate": rate})
+            steps.set_postfix(failing=f"{rate:.0%}", refresh=False)
+            if rate <= recipe.failure_rate:
+                break
+    return history
+
+
+def _loss(model: Any, prompts: list[list[int]], programs: list[list[int]]) -> torch.Tensor:
+    if fits(model):
+        return -token_logps(model, prompts, programs)[0].mean()
+    rows = list(zip(prompts, programs, strict=True))
+    inputs = batches.pad([prompt + program for prompt, program in rows], 0)
+    labels = batches.pad([[-100] * len(prompt) + program for prompt, program in rows], -100)
+    return model(input_ids=inputs.to(model.device), labels=labels.to(model.device)).loss

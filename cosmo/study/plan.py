@@ -1,0 +1,123 @@
+"""From a profile's tables to its runs."""
+
+import difflib
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cosmo.arms import ARMS, PARENT, Replay, find_arm
+from cosmo.errors import BadSettings, require
+from cosmo.host.ranges import explain
+from cosmo.run.settings import Run
+from cosmo.tasks.benchmark import find_kind
+
+Table = dict[str, Any]
+ABLATED = "miniworld"  # the table whose settings [ablations] takes, so that the comparison is fair
+_AXES = {"starts": "start", "seeds": "seed", "folds": "fold", "arms": "arm"}
+_REPLAY = {field.name for field in fields(Replay)}
+_SETTINGS = {field.name for field in fields(Run)} - {"benchmark", "replay", *_AXES.values()} | _REPLAY
+TUNABLE = {"learning_rate", *_REPLAY} - {"night_steps"}  # with these, arms still get the same programs and steps
+
+
+@dataclass(frozen=True)
+class Planned:
+    run: Run
+    variant: str  # its values in the profile's sweep, if there is one. Only runs of one variant are compared.
+
+
+def plan(experiment: str, data: Table, folder: Path) -> list[Planned]:
+    """`folder` is the profile's, where the files that it names are looked for."""
+    plans: list[Planned] = []
+    for table in tables(experiment, data):
+        if table.get("arms") == []:
+            continue
+        if experiment == "ablations":
+            plans += _expand(ABLATED, _with_parents(table, tables(ABLATED, data)), folder)
+        else:
+            plans += _expand(experiment, table, folder)
+    distinct = {repr(planned.run) for planned in plans}
+    require(len(distinct) == len(plans), f"[{experiment}] lists one start, arm, seed and fold twice")
+    return plans
+
+
+def tables(experiment: str, data: Table) -> list[Table]:
+    found = data.get(experiment, [])
+    found = found if isinstance(found, list) else [found]
+    require(all(isinstance(table, dict) for table in found), f"{experiment} must be a table: [{experiment}]")
+    return found
+
+
+def _with_parents(ablations: Table, main: list[Table]) -> Table:
+    check_keys(ablations, ["arms", "seeds", "starts"], "[ablations]")
+    require(main, f"[ablations] takes its settings from [{ABLATED}], which is missing")
+    require(isinstance(ablations.get("arms"), list), "[ablations] needs a list of arms")
+    arms = [str(arm) for arm in ablations["arms"]]
+    parents = [PARENT.get(arm, "cosmocore") for arm in arms]
+    return main[0] | ablations | {"arms": list(dict.fromkeys(parents + arms))}
+
+
+def _expand(benchmark: str, table: Table, folder: Path) -> Iterator[Planned]:
+    where, benchmark = f"[{benchmark}]", located(benchmark, folder)
+    kind = find_kind(benchmark)
+    check_keys(table, [*_SETTINGS, *_AXES, "sweep", "per_arm"], where)
+    require("arms" in table, f"{where} needs a list of arms")
+    require(kind.has_folds or "folds" not in table, f"{kind.title} has no folds")
+    sweep, per_arm = table.get("sweep", {}), table.get("per_arm", {})
+    check_keys(sweep, _SETTINGS, f"{where}.sweep")
+    axes = sweep | {single: table[plural] for plural, single in _AXES.items() if plural in table}
+    require(
+        all(isinstance(values, list) and values for values in axes.values()),
+        f"in {where}, {', '.join(_AXES)} and a sweep's values must be lists",
+    )
+    axes["arm"] = [located(str(arm), folder) for arm in axes["arm"]]
+    names = {arm: arm if arm == "untrained" else find_arm(arm).name for arm in axes["arm"]}
+    check_keys(per_arm, [*ARMS, *names.values()], f"{where}.per_arm")
+    for arm, own in per_arm.items():
+        check_keys(own, TUNABLE, f"{where}.per_arm.{arm}")
+    for values in itertools.product(*axes.values()):
+        cell = dict(zip(axes, values, strict=True))
+        arm = names[cell["arm"]]
+        own = per_arm.get(PARENT.get(arm), {}) | per_arm.get(arm, {})  # an ablation takes its parent's settings
+        settings = {key: value for key, value in table.items() if key in _SETTINGS} | own | cell
+        for key in ("tasks", "ratings"):
+            if isinstance(settings.get(key), str):
+                settings[key] = str(folder / Path(settings[key]).expanduser())
+        replay = {key: settings.pop(key) for key in _REPLAY & settings.keys()}
+        run = build(Run, {**settings, "benchmark": benchmark, "replay": replay})
+        yield Planned(run, " ".join(f"{key}={cell[key]}" for key in sweep))
+
+
+def located(name: str, folder: Path) -> str:
+    """For `module:name`, a file beside the profile comes first. Its path lets any worker find it."""
+    module, colon, attribute = name.rpartition(":")
+    file = folder / f"{module.removesuffix('.py')}.py"
+    return f"{file}:{attribute}" if colon and file.is_file() else name
+
+
+def check_keys(table: Any, known: Iterable[str], where: str) -> None:
+    require(isinstance(table, dict), f"{where} must be a table")
+    for key in sorted(table.keys() - set(known)):
+        close = difflib.get_close_matches(key, list(known), n=1)
+        raise BadSettings(f"{where} has no setting {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+
+
+def build(kind: type, values: Table) -> Any:
+    try:
+        return _adapter(kind).validate_json(json.dumps(values, default=str), strict=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "value_error":  # one of the kit's own checks
+            raise problem["ctx"]["error"] from None
+        names = [part for part in problem["loc"] if isinstance(part, str)]
+        raise explain(names[-1], problem) from None
+
+
+@cache
+def _adapter(kind: type) -> Any:
+    return TypeAdapter(kind)

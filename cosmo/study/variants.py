@@ -1,0 +1,42 @@
+"""Only runs that had the same tasks, model and budget may be compared. Unlike ones are told apart by a label."""
+
+from collections import defaultdict
+from dataclasses import MISSING, fields
+from pathlib import Path
+
+from cosmo.run.record import Record
+from cosmo.run.settings import Run
+from cosmo.store.files import digest
+from cosmo.study.plan import TUNABLE
+
+_FREE = {"benchmark", "start", "arm", "seed", "fold", "replay", "micro_batch", "save_every", "python"}
+_DEFAULTS = {field.name: field.default for field in fields(Run) if field.default is not MISSING}
+
+
+def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[str, str]:
+    """Each run's variant, with the settings added in which the runs that share it differ."""
+    groups = defaultdict(list)
+    for name, record in records.items():
+        groups[record.about.experiment, record.settings.start, variants[name]].append(name)
+    labelled = {}
+    for names in groups.values():
+        conditions = {name: _conditions(records[name]) for name in names}
+        values = defaultdict(set)
+        for name in names:
+            for key, value in conditions[name].items():
+                # Each arm may have its own learning rate, but only one.
+                values[key, records[name].settings.arm if key in TUNABLE else ""].add(value)
+        unlike = sorted({key for (key, _), seen in values.items() if len(seen) > 1})
+        for name in names:
+            labelled[name] = " ".join([*variants[name].split(), *(f"{key}={conditions[name][key]}" for key in unlike)])
+    return labelled
+
+
+def _conditions(record: Record) -> dict[str, str]:
+    """A folder may have moved between runs, so a file counts by its name."""
+    settings = _DEFAULTS | record.settings.model_dump() | record.settings.replay
+    settings |= {key: Path(settings[key]).name for key in ("model", "ratings") if settings[key]}
+    if settings["tasks"]:
+        settings["tasks"] = f"{Path(settings['tasks']).name}#{record.provenance.data_checksum[:4]}"
+    settings["task_ids"] = digest(settings["task_ids"])[:4] if settings["task_ids"] else None
+    return {key: str(value) for key, value in settings.items() if key not in _FREE}

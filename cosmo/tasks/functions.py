@@ -1,0 +1,40 @@
+"""The benchmarks whose tasks are Python functions to write."""
+
+from cosmo.errors import require
+from cosmo.tasks import sources
+from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.code_task import CodeTask, read_tasks
+from cosmo.tasks.settings import Source
+
+
+class HumanEval(Benchmark):
+    name, title = "humaneval", "HumanEval"
+    must_all_work = True
+
+    def load(self) -> list[CodeTask]:
+        path, self.source = sources.locate("HumanEval")
+        return read_tasks(path)
+
+
+class BigCodeBench(Benchmark):
+    name, title = "bigcodebench", "BigCodeBench"
+    subsets = ("full", "hard")
+
+    def load(self) -> list[CodeTask]:
+        path, self.source = sources.locate("BigCodeBench-Hard" if self.settings.subset == "hard" else "BigCodeBench")
+        return read_tasks(path)
+
+
+class OwnTasks(Benchmark):
+    """The file that the setting `tasks` names."""
+
+    name, title = "own", "Your tasks"
+
+    @classmethod
+    def check(cls, settings: Source) -> None:
+        require(settings.tasks, "name the file of your own tasks in `tasks`")
+
+    def load(self) -> list[CodeTask]:
+        assert self.settings.tasks
+        self.source = f"file:{self.settings.tasks.name}"
+        return read_tasks(self.settings.tasks)

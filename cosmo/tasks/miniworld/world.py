@@ -1,0 +1,104 @@
+"""Mini-World as a benchmark: it has no end of tasks, so it needs no folds, and it makes its own starting policies."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from cosmo.errors import require
+from cosmo.grading.grader import Grader
+from cosmo.outcomes import Failure
+from cosmo.store.files import digest
+from cosmo.tasks.benchmark import Benchmark, Selection
+from cosmo.tasks.miniworld import corpus
+from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask, find_task, make_task, make_tasks
+from cosmo.tasks.policies import PRETRAINED, TINY, PolicyKind, Recipe
+from cosmo.tasks.prompts import Prompter, feedback
+from cosmo.tasks.settings import Posing, Source
+
+HELD_OUT_TASKS = 200
+
+
+class PipelinePrompter(Prompter):
+    """For a pretrained model, which has to be told the tables."""
+
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return ("\n",)
+
+    def prompt(self, task: PipelineTask, failure: Failure | None = None) -> str:
+        return self.pipeline_prompt(task.pipeline, failure)
+
+    def pipeline_prompt(self, pipeline: Pipeline, failure: Failure | None = None) -> str:
+        tables = " ".join(f"{name}({', '.join(columns)})" for name, columns in pipeline.domain.schemas.items())
+        shown = f"\n{feedback(failure.code, failure)}" if failure else ""
+        return self.render(f"PySpark tables: {tables}\n{pipeline.request}{shown}", "# one line that sets result\n")
+
+
+class TinyPrompter(PipelinePrompter):
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return ()
+
+    def pipeline_prompt(self, pipeline: Pipeline, failure: Failure | None = None) -> str:
+        return corpus.tiny_prompt(pipeline.request, failure)
+
+    def check_fits(self, tasks: Sequence[PipelineTask], room: int, repairs: bool) -> None:
+        """Its positions are rotary, and so have no hard end."""
+
+
+class MiniWorld(Benchmark):
+    name, title = "miniworld", "Mini-World"
+    starts: ClassVar[dict[str, PolicyKind]] = {"undertrained": TINY, "misled": TINY, "pretrained": PRETRAINED}
+    recipes: ClassVar[dict[str, Recipe]] = {
+        "undertrained": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
+        "misled": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
+        "pretrained": Recipe(1e-3, 8, 15, 48, 150, 0.70),
+    }
+    has_folds, must_all_work, shareable = False, True, True
+    source, example_id = "generated", "miniworld/test/0"
+
+    def __init__(self, settings: Source) -> None:
+        super().__init__(settings)
+        self.engine = settings.engine
+
+    def load(self) -> list[PipelineTask]:
+        return []  # each is made when it is asked for
+
+    @classmethod
+    def check(cls, settings: Source) -> None:
+        super().check(settings)
+        require(not settings.tasks, "Mini-World makes its own tasks: leave out `tasks`")
+
+    @classmethod
+    def prompter(cls, settings: Posing, tokenizer: Any) -> Prompter:
+        return PipelinePrompter(settings, tokenizer) if settings.model else TinyPrompter(settings, tokenizer)
+
+    @cached_property
+    def checksum(self) -> str:
+        return digest([make_task("train", index).checksum for index in range(30)])
+
+    def find(self, task_id: str) -> PipelineTask | None:
+        return find_task(task_id)
+
+    def request(self, task: PipelineTask) -> str:
+        return task.pipeline.request
+
+    def select(self, settings: Posing, grader: Grader) -> Selection:
+        tasks = [self.get(task_id) for task_id in settings.task_ids]
+        tasks = tasks or make_tasks(settings.split, settings.task_count or HELD_OUT_TASKS, settings.max_level)
+        return Selection(tasks, self.vet(tasks, grader))
+
+    def held_out(self, run: Any, selection: Selection) -> Sequence[PipelineTask]:
+        for task in selection.tasks:
+            require(task.pipeline.split != "train", f"{task.task_id} is a training task, so it cannot be held out")
+        return selection.tasks
+
+    def training(self, run: Any, selection: Selection, wanted: int) -> Sequence[PipelineTask]:
+        return make_tasks("train", min(wanted, 500 * run.max_level**2), run.max_level)  # short pipelines run out
+
+    def blank_tokenizer(self) -> Any:
+        return corpus.make_tokenizer()
+
+    def examples(self, settings: Posing, prompter: PipelinePrompter) -> Iterator[tuple[str, str]]:
+        drawn = corpus.examples(settings.seed + 1, settings.max_level, misled=settings.start == "misled")
+        return ((prompter.pipeline_prompt(pipeline, bug), program) for pipeline, bug, program in drawn)

@@ -1,0 +1,53 @@
+"""The settings that a benchmark reads. Each field is a command-line flag and a key in a profile."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le
+
+from cosmo.host.ranges import Positive
+
+
+@dataclass(kw_only=True)
+class Source:
+    """Where tasks come from, and what grades them."""
+
+    benchmark: str = "humaneval"
+    """humaneval, bigcodebench, miniworld, or a class of your own as module:name."""
+    tasks: Path | None = None
+    """Your own tasks, in HumanEval's or BigCodeBench's fields."""
+    subset: Literal["full", "hard"] = "full"
+    """BigCodeBench: which subset."""
+    engine: Literal["sail", "spark"] = "sail"
+    """Mini-World: what runs the programs. Apache Spark needs Java."""
+    python: str | None = None
+    """The interpreter that runs Python programs, such as that of BigCodeBench's official environment."""
+
+
+@dataclass(kw_only=True)
+class Posing(Source):
+    """Which of the tasks are used, and how they are put to which policy."""
+
+    model: str | None = None
+    """A causal model's Hub name or folder. By default SmolLM2-135M-Instruct; on Mini-World, the tiny policy."""
+    start: Literal["undertrained", "misled", "pretrained"] | None = None
+    """Mini-World: the starting policy. By default `undertrained`, or `pretrained` if a model is named."""
+    prompt: Literal["complete", "instruct"] = "complete"
+    """BigCodeBench: pose a task by its docstring, or by its short instruction."""
+    prompt_style: Literal["auto", "chat", "completion"] = "auto"
+    """`auto` is `chat` for a model that has a chat template."""
+    max_new_tokens: Positive = 128
+    """The longest completion."""
+    task_count: Positive | None = None
+    """How many gradable tasks to use: by default all. Mini-World: how many held-out tasks, by default 200."""
+    task_ids: tuple[str, ...] = ()
+    """Only these tasks. In training they go to the two folds in turn."""
+    shortest: bool = False
+    """Take the shortest tasks, not a seeded choice."""
+    split: Literal["test", "tune"] = "test"
+    """Mini-World: the tasks to score on. Try settings on `tune` alone."""
+    max_level: Annotated[int, Ge(1), Le(3)] = 3
+    """Mini-World: the most steps in a pipeline."""
+    seed: Annotated[int, Ge(0), Le(2**31 - 1)] = 0
+    """Sets the samples, the order of prompts and the buffer's draws."""
