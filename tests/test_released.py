@@ -1,4 +1,4 @@
-"""The two promises to users of release 0.1 (commit 9770f91). data/released holds what it stored, and what it offered."""
+"""Release 0.1 (commit 9770f91) keeps working. data/released holds what it stored, and what it offered."""
 
 import importlib
 import json
@@ -76,7 +76,10 @@ def test_ratings_reach_a_run(stored, grader, monkeypatch):
     pins.use_fixed_start(stored / "cache")
     run = replace(load_profile(str(stored / "tiny.toml")).plans["miniworld"][1].run, ratings=stored / "ratings.jsonl")
     rated = read_episodes(train(run, stored / "out", grader)).dropna(subset="rating")
-    assert {(e.task_id, e.text): e.rating for e in rated.itertuples()} == read_ratings(stored / "ratings.jsonl")
+    ratings = read_ratings(stored / "ratings.jsonl")
+    assert sorted(ratings.values()) == [-1, 1]
+    # They rate programs of the released run's own start. This start writes one of the two.
+    assert set() < {((e.task_id, e.text), e.rating) for e in rated.itertuples()} <= set(ratings.items())
 
 
 @pytest.mark.parametrize("command", OFFERED["flags"])

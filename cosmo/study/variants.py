@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import MISSING, fields
 from pathlib import Path
+from typing import Any
 
 from cosmo.run.record import Record
 from cosmo.run.settings import Run
@@ -34,7 +35,7 @@ def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[s
 
 def _conditions(record: Record) -> dict[str, str]:
     """A folder may have moved between runs, so a file counts by its name."""
-    settings = _DEFAULTS | record.settings.model_dump() | record.settings.replay
+    settings: dict[str, Any] = _DEFAULTS | record.settings.model_dump() | record.settings.replay
     settings |= {key: Path(settings[key]).name for key in ("model", "ratings") if settings[key]}
     if settings["tasks"]:
         settings["tasks"] = f"{Path(settings['tasks']).name}#{record.provenance.data_checksum[:4]}"
