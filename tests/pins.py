@@ -23,6 +23,8 @@ RELEASED = Path(__file__).parent / "data" / "released"
 WEIGHTS = next(RELEASED.glob("study/runs/*/model"))
 #: Plain SGD, since Adam would magnify the rounding that differs between processors.
 TOY = {"optim": "sgd", "learning_rate": 0.1, "max_steps": 3, "half_life": 1, "prune_entropy": 9}
+PINNED_ARMS = [arm for arm in ARMS if arm != "oracle"]
+MEASURES = ("hallucination_rate", "failed_repairs", "failed_resamples")
 SIZES = {"max_level": 1, "task_count": 4, "steps": 2, "eval_every": 1, "repairs": 2, "max_new_tokens": 40}
 
 
@@ -55,13 +57,13 @@ def whole_run(folder, arm, grader):
         "name": run.name,
         "counts": record["counts"],
         "rates": [point["hallucination_rate"] for point in record["curve"]],
-        "by_task": record["by_task"],
+        "by_task": {name: record["by_task"][name] for name in MEASURES},
         "episodes": " ".join(f"{e['task_id'].split('/')[-1]}{e['fate'][0]}{e['replays']}" for e in episodes),
     }
 
 
 def toy_cases():
-    for arm in ARMS:
+    for arm in PINNED_ARMS:
         yield from ((arm, 0, True), (arm, 1, True), (arm, 2, False))
 
 
@@ -71,5 +73,5 @@ if __name__ == "__main__":
         use_fixed_start(out)
         pins = {"toy": {" ".join(map(str, case)): toy_run(out, *case) for case in toy_cases()}}
         with Grader() as shared:
-            pins["whole"] = {arm: whole_run(out, arm, shared) for arm in ("untrained", *ARMS)}
+            pins["whole"] = {arm: whole_run(out, arm, shared) for arm in ("untrained", *PINNED_ARMS)}
     Path(sys.argv[1]).write_text(json.dumps(pins, indent=1) + "\n")

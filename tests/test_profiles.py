@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from cosmo.arms import MAIN_ARMS, PARENT
+from cosmo.arms import PARENT
 from cosmo.errors import CosmoError
 from cosmo.study.profile import built_in, load_profile
 
@@ -76,7 +76,7 @@ def test_a_table_over_several_keeps_the_settings_of_each(tmp_path):
 def test_standard_is_the_protocol():
     plans = load_profile("standard").plans
     tiny = [planned.run for planned in plans["miniworld"] if planned.run.tiny]
-    assert len({(run.start, run.arm, run.seed) for run in tiny}) == 2 * (len(MAIN_ARMS) + 1) * 10
+    assert len({(run.start, run.arm, run.seed) for run in tiny}) == 2 * 8 * 10
     assert len({(run.steps, run.rows, run.replay.night_steps, run.task_count) for run in tiny}) == 1
     rates = {run.arm: run.learning_rate for run in tiny if run.start == "undertrained"}
     ablations = [planned.run for planned in plans["ablations"] if planned.run.arm in PARENT]

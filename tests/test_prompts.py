@@ -5,7 +5,7 @@ import json
 import pytest
 import toy
 from peft import AutoPeftModelForCausalLM
-from transformers import TrainerState
+from transformers import Qwen2Tokenizer, TrainerState
 
 from cosmo.compat.runs import read_run
 from cosmo.errors import CosmoError, GraderFault, Unavailable
@@ -17,6 +17,7 @@ from cosmo.run.reward import PATIENCE, Reward
 from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Run
 from cosmo.run.train import train
 from cosmo.store.records import read_records
+from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import read_tasks
 from cosmo.tasks.miniworld.world import MiniWorld
 from cosmo.tasks.policies import Recipe
@@ -54,6 +55,23 @@ def test_a_chat_model_gets_its_template_and_an_open_fence(tasks, tokenizer):
     assert prompter.cut("\n    return a()\ndef a(): ...\n```\nDone") == "\n    return a()\ndef a(): ..."
     failure = Failure("own/first", tasks[1].program("    return items[9]\n"), "runtime_error", "IndexError: out")
     assert "(IndexError: out):\ndef first(items):\n    return items[9]\n" in prompter.prompt(tasks[1], failure)
+
+
+@pytest.mark.parametrize("like_qwen", [False, True])
+@pytest.mark.parametrize("finish", [0, 1])
+def test_a_prompt_never_ends_inside_a_token(tokenizer, like_qwen, finish):
+    settings = Evaluation(finish=finish)
+    benchmark = Benchmark(settings)
+    if like_qwen:  # its way of splitting text, with a vocabulary learnt here
+        problems = [benchmark.get(f"HumanEval/{number}") for number in range(164)]
+        tokenizer = Qwen2Tokenizer().train_new_from_iterator([p.stub + p.reference for p in problems], 1500)
+        assert len(tokenizer.tokenize('"""\n')) == 1
+    prompter = benchmark.prompter(settings, tokenizer)
+    for number in range(40):
+        (task,) = benchmark.posed(benchmark.get(f"HumanEval/{number}"), settings)
+        ids = tokenizer(prompter.prompt(task))["input_ids"]
+        whole = prompter.prompt(task) + tokenizer.decode(prompter.answers([task.reference])[0])
+        assert tokenizer(whole)["input_ids"][: len(ids)] == ids, task.task_id
 
 
 def test_repair_prompts_count_against_the_models_context(tasks, tokenizer):

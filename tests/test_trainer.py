@@ -144,9 +144,9 @@ def test_equal_seeds_match_and_different_ones_differ(tmp_path):
 
 @pytest.mark.parametrize("arm", MAIN_ARMS)
 def test_every_arm_learns_at_an_equal_budget(tmp_path, arm):
-    def starts_with_a(completions, **_):
+    def starts_with_a(completions, **more):
         graded.extend(completions)
-        return toy.starts_with_a(completions)
+        return toy.starts_with_a(completions, **more)
 
     graded = []
     run = toy.trained(tmp_path, arm=arm, reward=starts_with_a, max_steps=30, lr_scheduler_type="constant")

@@ -56,7 +56,8 @@ def has_a(completions, **_):
     return [float("a" in completion) for completion in completions]
 
 
-def starts_with_a(completions, **_):
+def starts_with_a(completions, log_extra, **_):
+    log_extra("reference", ["a"] * len(completions))  # for the oracle
     return [float(completion.startswith("a")) for completion in completions]
 
 

@@ -12,7 +12,7 @@ from cosmo.model.batches import pad, unpad
 from cosmo.model.decode import Completion
 from cosmo.outcomes import OUTCOMES
 
-_NOT_KEPT = ("repair_prompt",)  # long texts for an arm's `review`, which an episode's log can do without
+_NOT_KEPT = ("repair_prompt", "reference")  # long texts for an arm's `review`, which an episode's log can do without
 
 
 class RewardScale:

@@ -12,7 +12,8 @@ from cosmo.run.metrics import pass_at_k
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy, load_trained
 from cosmo.store.files import check_writable, write_jsonl
-from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.benchmark import Benchmark, place
+from cosmo.tasks.finishing import NOT_THE_BENCHMARKS
 
 
 def evaluate(
@@ -36,8 +37,15 @@ def evaluate(
     passed = sum(attempt.verdict.passed for attempt in best)
     lines = [f"greedy pass@1: {passed / len(tasks):.4f} ({passed} of {len(tasks)} tasks)"] if greedy else []
     if sampled:
-        score = Score(tally(sampled), k or usual_k(settings.samples), selection.left_out, benchmark.size)
+        score = Score(
+            tally(sampled),
+            k or usual_k(settings.samples),
+            selection.left_out,
+            None if settings.finish else benchmark.size,
+        )
         lines.append(f"At temperature 1: {score}")
     else:
         lines += [tally(best).breakdown(), list_left_out(selection.left_out), tally(best).warning()]
+    if settings.finish:
+        lines.append(NOT_THE_BENCHMARKS.format(place(benchmark.name, "", "", "finish")))
     return "\n".join(filter(None, lines))

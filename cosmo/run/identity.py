@@ -98,7 +98,12 @@ class Identity:
     @property
     def about(self) -> About:
         dreams = self.run.arm != "untrained" and find_arm(self.run.arm).has_dream_queue
-        return About(experiment=self.benchmark.name, has_folds=self.benchmark.has_folds, has_dream_queue=dreams)
+        return About(
+            experiment=self.benchmark.name,
+            setting=self.benchmark.setting(str(self.run.start), self.run.finish),
+            has_folds=self.benchmark.has_folds,
+            has_dream_queue=dreams,
+        )
 
     def provenance(self, isolation: str, start_checksum: str) -> Provenance:
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}

@@ -27,7 +27,7 @@ def last_checkpoint(work: Path) -> Path | None:
 class Journal(TrainerCallback):
     """Appends a line for each event. A checkpoint notes how long the files were, and resuming cuts them back."""
 
-    def __init__(self, trainer: CosmoTrainer, work: Path, after_step: Callable[[int], Point | None]) -> None:
+    def __init__(self, trainer: CosmoTrainer, work: Path, after_step: Callable[[int], dict[str, Point]]) -> None:
         self.trainer, self.work, self.after_step = trainer, work, after_step
         self.path = self._path(trainer.accelerator.process_index)
         checkpoint = last_checkpoint(work)
@@ -57,9 +57,8 @@ class Journal(TrainerCallback):
                 | {"fate": buffer.fate(episode), "branched": episode.branched, "rating": episode.rating},
             )
         self._write("replayed", [episode.number for episode in self.trainer.replayed])
-        point = self.after_step(state.global_step)
-        if point:
-            self._write("curve", point.model_dump())
+        for curve, point in self.after_step(state.global_step).items():
+            self._write(curve, point.model_dump())
 
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **kwargs: Any) -> None:
         if "train_runtime" not in logs:
@@ -87,9 +86,9 @@ class Journal(TrainerCallback):
 
     def publish(self, folder: Path) -> None:
         write_jsonl(folder / "metrics.jsonl", self.read("metrics"))
-        write_jsonl(folder / "episodes.jsonl.gz", self._episodes())
+        write_jsonl(folder / "episodes.jsonl.gz", self.episodes())
 
-    def _episodes(self) -> Iterator[dict[str, Any]]:
+    def episodes(self) -> Iterator[dict[str, Any]]:
         for process in range(self.trainer.accelerator.num_processes):
             replays = Counter(number for night in self.read("replayed", process) for number in night)
             for episode in self.read("episode", process):

@@ -1,9 +1,12 @@
 """Measuring a policy on held-out tasks. docs/metrics.md defines each measure."""
 
 import math
+import random
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -13,6 +16,11 @@ from cosmo.run.metrics import REPAIR_TRIES, Tally, calibration_error
 from cosmo.run.policy import Attempt, Policy
 from cosmo.run.record import Point
 from cosmo.tasks.benchmark import AnyTask
+
+Feedback = Literal["own", "another", "none"]
+#: What the policy is shown in each measure of repair.
+REPAIRS: dict[str, Feedback] = {"failed_repairs": "own", "failed_resamples": "none", "failed_wrong_feedback": "another"}
+_UNRELATED = Failure("", "", "undefined_name", "NameError: name 'data' is not defined")  # where all failed alike
 
 
 class Start(BaseModel):
@@ -42,9 +50,15 @@ def pass_rate(attempts: Sequence[Attempt]) -> float:
     return fmean(attempt.verdict.passed for attempt in attempts)
 
 
-def failure_rates(attempts: Sequence[Attempt]) -> dict[str, float]:
-    counts = tally(attempts)
-    return {task: 1 - counts.passed[task] / samples for task, samples in counts.samples.items()}
+def failure_rates(attempts: Sequence[Attempt], columns: dict[str, set[str]]) -> dict[str, dict[str, float]]:
+    """For each column, each task's share of programs that end in one of its outcomes."""
+    outcomes = defaultdict(list)
+    for attempt in attempts:
+        outcomes[attempt.task_id].append(attempt.verdict.outcome)
+    return {
+        name: {task: fmean(outcome in counted for outcome in own) for task, own in outcomes.items()}
+        for name, counted in columns.items()
+    }
 
 
 def repeat(items: Sequence[AnyTask], times: int) -> list[AnyTask]:
@@ -88,19 +102,25 @@ def first_failures(attempts: Sequence[Attempt]) -> list[Failure]:
 
 
 def failed_tries(
-    policy: Policy, tasks: Sequence[AnyTask], failures: Sequence[Failure], grader: Grader, feedback: bool
+    policy: Policy, tasks: Sequence[AnyTask], failures: Sequence[Failure], grader: Grader, feedback: Feedback
 ) -> dict[str, float]:
     """How many of its tries at each failure fail before one passes, by task id.
 
-    With `feedback` the policy sees its latest program and that program's error. Without, it just samples again.
+    The policy sees its latest program with its `own` error or with `another` program's, or just samples again.
     """
     by_id, unfixed = {task.task_id: task for task in tasks}, list(failures)
     failed: dict[str, float] = dict.fromkeys((failure.task_id for failure in failures), 0)
+    rng = random.Random(policy.settings.seed)
+
+    def misinformed(failure: Failure) -> Failure:
+        others = [other for other in failures if other.error != failure.error]
+        other = rng.choice(others) if others else _UNRELATED
+        return replace(failure, outcome=other.outcome, error=other.error)
+
     for number in range(1, REPAIR_TRIES + 1):
         seed = policy.settings.seed + 2**31 * number  # apart from every seed that a run can have
-        attempts = policy.attempt(
-            [by_id[f.task_id] for f in unfixed], grader, seed, failures=unfixed if feedback else None
-        )
+        shown = {"own": unfixed, "another": [misinformed(failure) for failure in unfixed], "none": None}[feedback]
+        attempts = policy.attempt([by_id[failure.task_id] for failure in unfixed], grader, seed, failures=shown)
         unfixed = [attempt.failure for attempt in attempts if not attempt.verdict.passed]
         failed |= {failure.task_id: number for failure in unfixed}
     return failed

@@ -9,6 +9,15 @@ from cosmo.errors import CosmoError
 from cosmo.outcomes import OUTCOMES
 
 REPAIR_TRIES = 5
+_FAILED = set(OUTCOMES) - {"passed"}
+_INVENTED = {"no_code", "syntax_error", "undefined_name"}
+#: Three meanings of "hallucination": the outcomes that each column of runs.csv counts, on new and on practised tasks.
+NEW_RATES = {"hallucination_rate": _FAILED, "broken_rate": _FAILED - {"wrong_answer"}, "invented_rate": _INVENTED}
+PRACTISED_RATES = {
+    "practised_rate": _FAILED,
+    "practised_broken_rate": NEW_RATES["broken_rate"],
+    "practised_invented_rate": _INVENTED,
+}
 
 
 def pass_at_k(samples: int, passed: int, k: int) -> float:

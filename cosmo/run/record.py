@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from cosmo.arms import ARMS
 from cosmo.errors import CosmoError
 from cosmo.store.files import read_json
-from cosmo.tasks.benchmark import KINDS
+from cosmo.tasks.benchmark import KINDS, place
+from cosmo.tasks.finishing import NOT_THE_BENCHMARKS
 
 FORMAT = 2
 RECORD = "run.json"  # written last: a run is finished if and only if it has one
@@ -42,6 +43,7 @@ class About(Part):
     """What results need to know of the benchmark and the arm, which may be a user's and not at hand."""
 
     experiment: str
+    setting: str
     has_folds: bool
     has_dream_queue: bool
 
@@ -68,7 +70,7 @@ class Counts(Part):
 
 
 class Point(Part):
-    """Scores on the held-out tasks at one step. docs/metrics.md defines each."""
+    """Scores at one step. docs/metrics.md defines each."""
 
     step: int = 0
     executions: int = 0
@@ -92,6 +94,7 @@ class Record(Part):
     before: Point
     after: Point
     curve: list[Point]
+    practised: list[Point] = []  # the same curve on the tasks that it trained on, where it revisits them
     trace: list[dict[str, float]]  # the buffer's and the tagger's metrics along the run
     by_task: dict[str, dict[str, float]]  # by measure, then by task id
     seconds: float
@@ -113,6 +116,12 @@ class Record(Part):
         lines.append(f"  {'':<20}{'before':>8}{'after':>8}")
         for name in ("hallucination_rate", "pass_at_1", "pass_at_k"):
             lines.append(f"  {name:<20}{self.before[name]:>8.3f}{self.after[name]:>8.3f}")
+        if self.practised:
+            before, after = self.practised[0].hallucination_rate, self.practised[-1].hallucination_rate
+            lines.append(f"On the {len(self.by_task['practised_rate'])} tasks that it practised:")
+            lines.append(f"  {'hallucination_rate':<20}{before:>8.3f}{after:>8.3f}")
+        if self.about.setting == "finish":
+            lines.append(NOT_THE_BENCHMARKS.format(place(self.about.experiment, "", "", "finish")))
         return "\n".join(lines)
 
 
@@ -122,7 +131,12 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     kind, arm = KINDS["own" if settings["tasks"] else settings["benchmark"]], ARMS.get(settings["arm"])
     device = stored["provenance"]["hardware"]["device"].partition(":")[0]
     dtype = "bfloat16" if device == "cuda" and settings["model"] else "float32"
-    about = About(experiment=kind.name, has_folds=kind.has_folds, has_dream_queue=bool(arm and arm.has_dream_queue))
+    about = About(
+        experiment=kind.name,
+        setting=kind.setting(settings["start"], 0),
+        has_folds=kind.has_folds,
+        has_dream_queue=bool(arm and arm.has_dream_queue),
+    )
     return stored | {"format": FORMAT, "about": about, "settings": settings | {"device": device, "dtype": dtype}}
 
 

@@ -38,10 +38,13 @@ class Reward:
         completion_ids: list[list[int]],
         log_extra: Callable[[str, list[Any]], None],
         trainer_state: Any,
+        is_repair: list[bool] | None = None,
         **_: Any,
     ) -> list[float]:
         texts = [self.prompter.text(ids) for ids in completion_ids]
         rewards, columns = self._score(task_id, texts)
+        columns["is_repair"] = is_repair or [False] * len(texts)
+        columns["reference"] = [self._reference(name) for name in task_id]
         for name, values in columns.items():
             log_extra(name, values)
         self._watch(trainer_state.global_step, task_id, columns["outcome"])
@@ -52,13 +55,18 @@ class Reward:
         usable = [t for t in self.tasks.values() if t.reference and self.prompter.cut(t.reference) == t.reference]
         task = usable[1] if len(usable) > 1 else _PROBE
         ids = self.prompter.tokenizer([task.reference, task.known_bad], add_special_tokens=False)["input_ids"]
-        rewards, columns = self._score([task.task_id] * 2, [self.prompter.text(row) for row in ids])
-        if rewards != [1.0, 0.0]:
+        good, bad = (one.verdict for one in self.grader.grade([task] * 2, [self.prompter.text(row) for row in ids]))
+        if not good.passed or bad.passed:
             raise GraderFault(
                 f"The reward is broken, so nothing was trained. On {task.task_id} a correct program got "
-                f"{columns['outcome'][0]} ({columns['error'][0]}) and a wrong one {columns['outcome'][1]}. Check that "
+                f"{good.outcome} ({good.error}) and a wrong one {bad.outcome}. Check that "
                 "the model's tokenizer keeps code intact, and run `cosmo doctor`."
             )
+
+    def _reference(self, task_id: str) -> list[int] | None:
+        """For the arm `oracle`."""
+        reference = self.tasks[task_id].reference
+        return self.prompter.answers([reference])[0] if reference else None
 
     def _score(self, task_ids: list[str], texts: list[str]) -> tuple[list[float], dict[str, list[Any]]]:
         tasks = [self.tasks[name] for name in task_ids]

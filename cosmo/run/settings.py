@@ -98,6 +98,8 @@ class Run(Evaluation):
     """The share of training prompts that show a failing program of the starting policy, with its error."""
     fold: Literal[0, 1] = 0
     """Which half of a benchmark's tasks is held out."""
+    pool: Positive | None = None
+    """Train on only this many tasks, again and again, and score the policy on them too."""
     eval_every: Positive = 10
     """Wake steps between points of the learning curve."""
     save_every: Positive = 10
@@ -116,6 +118,10 @@ class Run(Evaluation):
     @property
     def arm_name(self) -> str:
         return "untrained" if self.arm == "untrained" else find_arm(self.arm).name
+
+    @property
+    def scores_practised(self) -> bool:
+        return bool(self.finish or self.pool)
 
     @property
     def rows(self) -> int:

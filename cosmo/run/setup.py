@@ -45,7 +45,12 @@ def training_prompts(
     rows = [(by_id[failure.task_id], failure) for failure in repairs]
     rows += [(task, None) for task in deal(tasks, count - len(repairs))]
     rng.shuffle(rows)
-    return Dataset.from_list([{"prompt": policy.prompter.prompt(*row), "task_id": row[0].task_id} for row in rows])
+    return Dataset.from_list(
+        [
+            {"prompt": policy.prompter.prompt(task, failure), "task_id": task.task_id, "is_repair": bool(failure)}
+            for task, failure in rows
+        ]
+    )
 
 
 def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:

@@ -14,6 +14,7 @@ from cosmo.host.machine import cores
 from cosmo.run import measures
 from cosmo.run.identity import Identity
 from cosmo.run.journal import Journal, last_checkpoint
+from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
 from cosmo.run.policy import Policy
 from cosmo.run.record import RECORD, Counts, Point, Record, is_finished
 from cosmo.run.reward import Reward
@@ -21,6 +22,7 @@ from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
 from cosmo.run.setup import trainer_config as trainer_config  # where release 0.1 had it
 from cosmo.run.starts import load_policy
+from cosmo.run.visits import visit_measures
 from cosmo.store.files import cached_json, write_json, write_jsonl
 
 
@@ -53,19 +55,27 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     reward = Reward(training, grader, policy.prompter, identity.ratings)
     reward.check()
     weights = policy.checksum()
-    start = _shared_start(identity, policy, grader, folder.parents[1] / "starts" / f"{identity.start_key}-{weights}")
+    shared = folder.parents[1] / "starts" / f"{identity.start_key}-{weights}"
+    start = _shared_start(identity, policy, grader, shared)
 
     # Trainer
     prompts = training_prompts(policy, training, start.to_practise, identity.prompt_count, run)
+    met = set(prompts["task_id"])
+    practised = [task for task in training if task.task_id in met] if run.scores_practised else []
+    practised_curve = [measures.summarise(measures.sample(policy, practised, grader))] if practised else []
     trainer = make_trainer(run, policy, reward, prompts, work)
     is_main, rows = trainer.accelerator.is_main_process, run.rows * identity.processes
     steps = 0 if run.arm == "untrained" else run.steps
 
-    def after_step(step: int) -> Point | None:
+    def after_step(step: int) -> dict[str, Point]:
         on_step(step)
-        if is_main and step % run.eval_every == 0 and step < steps:
-            return measures.summarise(measures.sample(policy, held_out, grader), step, step * rows)
-        return None
+        if not is_main or step % run.eval_every or step == steps:
+            return {}
+        scored = {name: tasks for name, tasks in (("curve", held_out), ("practised", practised)) if tasks}
+        return {
+            name: measures.summarise(measures.sample(policy, scored[name], grader), step, step * rows)
+            for name in scored
+        }
 
     journal = Journal(trainer, work, after_step)
     trainer.add_callback(journal)
@@ -80,6 +90,15 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     sampled = measures.sample(policy, held_out, grader)
     greedy = policy.attempt(held_out, grader, run.seed, temperature=0)
     final, to_repair = measures.summarise(sampled, steps, steps * rows), start.to_repair[: run.repairs]
+    by_task = measures.failure_rates(sampled, NEW_RATES)
+    for name, feedback in measures.REPAIRS.items():
+        by_task[name] = measures.failed_tries(policy, held_out, to_repair, grader, feedback)
+    if practised:
+        again = measures.sample(policy, practised, grader)
+        by_task |= measures.failure_rates(again, PRACTISED_RATES) | visit_measures(journal.episodes())
+        write_jsonl(folder / "practised.jsonl.gz", (attempt.row() for attempt in again))
+        if steps:
+            practised_curve += [*journal.read("practised"), measures.summarise(again, steps, steps * rows)]
     record = Record(
         settings=identity.settings,
         about=identity.about,
@@ -97,11 +116,8 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
         after=final.model_copy(update={"pass_at_1": measures.pass_rate(greedy)}),
         curve=[start.point, *journal.read("curve"), final] if steps else [start.point],
         trace=journal.trace(steps),
-        by_task={
-            "hallucination_rate": measures.failure_rates(sampled),
-            "failed_repairs": measures.failed_tries(policy, held_out, to_repair, grader, feedback=True),
-            "failed_resamples": measures.failed_tries(policy, held_out, to_repair, grader, feedback=False),
-        },
+        practised=practised_curve,
+        by_task=by_task,
         seconds=round(journal.seconds, 1),
         trainer_seconds=round(journal.trainer_seconds, 1),
     )

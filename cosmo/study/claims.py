@@ -20,10 +20,11 @@ CLAIMS = tomllib.loads(Path(__file__).with_name("paper.toml").read_text(encoding
 COLUMNS = [
     *("claim", "experiment", "start", "arm", "baseline", "paper", "estimate", "ci_low", "ci_high", "n", "verdict"),
     *("variant", "unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high", "reason"),
+    *("setting", "tasks", "oracle", "within_reach"),
 ]
 # Below either of these the method never got to act, and the verdict is `not testable`.
 MIN_DREAM_EPISODES = 20  # that entered the Dream Queue, in the arm's mean run
-MIN_BASELINE_FALL = 0.05  # of the baseline's hallucination rate, relative to its start
+MIN_BASELINE_FALL = 0.05  # of the baseline's hallucination rate, relative to its start, on new or practised tasks
 
 
 def judge(results: Results) -> pd.DataFrame:
@@ -35,13 +36,15 @@ def judge(results: Results) -> pd.DataFrame:
         if "figure" in claim:
             pairs += [(arm, main) for arm in results.questions.also_judged]
         found = [
-            dict(zip(GROUP, key, strict=True)) | _compare(results, runs, claim, arm, baseline)
+            dict(zip(GROUP, key, strict=True)) | _compare(results, runs, claim, arm, baseline, tasks)
             for arm, baseline in pairs
             for key, runs in groups
             if {arm, baseline} <= set(runs["arm"])
+            for tasks in _tasks(claim, runs)
         ]
         judged = {row["experiment"] for row in found if (row["arm"], row["baseline"]) == pairs[0]}
         common = {"claim": name, "arm": claim["arm"], "baseline": main, "paper": claim.get("figure"), "n": 0}
+        common["tasks"] = "new"
         rows += [common | row for row in [*found, *_not_run(results, claim, judged)]]
     return pd.DataFrame(rows, columns=COLUMNS)
 
@@ -56,11 +59,23 @@ def _not_run(results: Results, claim: dict[str, Any], judged: set[str]) -> Itera
             yield dict.fromkeys(GROUP, "") | {"experiment": experiment, "verdict": "not run", "reason": reason}
 
 
-def _compare(results: Results, runs: pd.DataFrame, claim: dict[str, Any], arm: str, baseline: str) -> dict[str, Any]:
-    row = effect(results, runs, arm, baseline, claim["metric"], claim.get("higher_is_better", False))
-    row |= {"arm": arm, "baseline": baseline}
+def _tasks(claim: dict[str, Any], runs: pd.DataFrame) -> list[str]:
+    """New and practised tasks are judged apart, and never merged."""
+    return ["new", "practised"] if "practised" in claim and runs[claim["practised"]].notna().any() else ["new"]
+
+
+def _compare(
+    results: Results, runs: pd.DataFrame, claim: dict[str, Any], arm: str, baseline: str, tasks: str
+) -> dict[str, Any]:
+    metric = claim["practised"] if tasks == "practised" else claim["metric"]
+    row = effect(results, runs, arm, baseline, metric, claim.get("higher_is_better", False))
+    row |= {"arm": arm, "baseline": baseline, "tasks": tasks}
+    main = claim["baselines"][0]
+    if "figure" in claim and {"oracle", main} <= set(runs["arm"]):
+        reach = effect(results, runs, "oracle", main, metric)["estimate"]
+        row |= {"oracle": reach, "within_reach": bool(reach >= claim["figure"])}
     if not row["n"]:
-        return row | {"verdict": "not run", "reason": f"These runs do not measure {claim['metric']}."}
+        return row | {"verdict": "not run", "reason": f"These runs do not measure {metric}."}
     reason = _untestable(results, runs[runs["arm"] == arm], runs[runs["arm"] == baseline])
     if reason:
         return row | {"verdict": "not testable", "reason": reason}
@@ -74,7 +89,8 @@ def _untestable(results: Results, ours: pd.DataFrame, theirs: pd.DataFrame) -> s
         arm = record.settings.arm
         return f"The Dream Queue of {arm} took {dreams:.1f} episodes in a mean run; {MIN_DREAM_EPISODES} are needed."
     before, after = theirs["start_hallucination_rate"].mean(), theirs["hallucination_rate"].mean()
-    if after > before * (1 - MIN_BASELINE_FALL):
+    practised = theirs["practised_rate"].mean() <= theirs["start_practised_rate"].mean() * (1 - MIN_BASELINE_FALL)
+    if after > before * (1 - MIN_BASELINE_FALL) and not practised:
         return f"The baseline did not learn: its hallucination rate went from {before:.3f} to {after:.3f}."
     return ""
 
@@ -101,10 +117,11 @@ def interval(row: Any) -> str:
 
 def readable(claims: pd.DataFrame) -> pd.DataFrame:
     """The claims table as people read it."""
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "claim": row.claim,
             "where": where(row),
+            "tasks": row.tasks,
             "arm": row.arm,
             "against": row.baseline,
             "paper": signed(row.paper, ""),
@@ -112,9 +129,16 @@ def readable(claims: pd.DataFrame) -> pd.DataFrame:
             "95% interval": interval(row),
             "n": count(row),
             "verdict": row.verdict,
+            "oracle": signed(row.oracle),
         }
         for row in claims.itertuples()
     )
+    unused = {"tasks": (claims["tasks"] == "new").all(), "oracle": claims["oracle"].isna().all()}
+    return table.drop(columns=[name for name in unused if unused[name]], errors="ignore")
+
+
+def detected(row: Any) -> str:
+    return f"an effect of {row.detectable:.0%} or more" if row.detectable < 1 else "no effect, however large"
 
 
 def notes(claims: pd.DataFrame) -> list[str]:
@@ -126,9 +150,11 @@ def notes(claims: pd.DataFrame) -> list[str]:
         if row.n == 1:
             lines.append("With n = 1 there is no interval, and no effect could have been detected.")
         elif main and row.verdict in ("inconclusive", "not testable"):
-            size = f"an effect of {row.detectable:.0%} or more" if row.detectable < 1 else "no effect, however large"
-            lines.append(f"{where(row)}, {row.claim}: with n = {row.n}, it could have detected {size}.")
+            claim = f"{row.claim} on practised tasks" if row.tasks == "practised" else row.claim
+            lines.append(f"{where(row)}, {claim}: with n = {row.n}, it could have detected {detected(row)}.")
     lines.append("`ours` is the arm's relative improvement on the baseline: above zero is better.")
+    if claims["oracle"].notna().any():
+        lines.append("`oracle` is the improvement from replaying the right answers: it shows how much room there was.")
     if (claims["unit"] == "tasks").any():
         lines.append("Intervals over tasks leave out the variance between seeds.")
     return list(dict.fromkeys(lines))

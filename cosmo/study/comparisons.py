@@ -9,22 +9,26 @@ import pandas as pd
 from cosmo.arms import ARMS, MAIN_ARMS, PARENT
 from cosmo.study.results import GROUP, Results
 from cosmo.study.stats import detectable, improvement
+from cosmo.tasks.finishing import parse_id
 
 METRICS = ("hallucination_rate", "failed_repairs")
 EFFECT = ["estimate", "ci_low", "ci_high", "n", "unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high"]
-COLUMNS = ["question", *GROUP, "metric", "arm", "baseline", *EFFECT, "finding"]
+COLUMNS = ["question", "experiment", "start", "variant", "metric", "arm", "baseline", *EFFECT, "finding", "setting"]
 
 
 def effect(
     results: Results, runs: pd.DataFrame, arm: str, baseline: str, metric: str, higher_is_better: bool = False
 ) -> dict[str, Any]:
-    """Within one group of runs. A pair shares its seed and its starting weights or, with folds, its task."""
-    by_seed = not results.records[runs["run"].iloc[0]].about.has_folds
+    """Within one group of runs. A pair shares its seed and its starting weights, or else its source problem."""
+    about = results.records[runs["run"].iloc[0]].about
+    sides = [runs[runs["arm"] == name] for name in (arm, baseline)]
+    seeds = set(sides[0]["seed"]) & set(sides[1]["seed"])
+    # With finishing tasks each seed draws its own split, so enough seeds cover the luck of the tasks too.
+    by_seed = not about.has_folds or (about.setting == "finish" and len(seeds) >= 3)
 
     def paired(measure: str) -> list[list[float]]:
-        sides = [runs[runs["arm"] == name] for name in (arm, baseline)]
         values = [
-            side.set_index(["seed", "start_checksum"])[measure] if by_seed else _by_task(results, side, measure)
+            side.groupby(["seed", "start_checksum"])[measure].mean() if by_seed else _by_task(results, side, measure)
             for side in sides
         ]
         return pd.concat(values, axis=1).dropna().to_numpy().T.tolist()
@@ -41,9 +45,9 @@ def effect(
 
 
 def _by_task(results: Results, runs: pd.DataFrame, metric: str) -> pd.Series:
-    """Each task's score under the policies that held it out, averaged over seeds."""
+    """Each problem's score, averaged over seeds. Its endings are alike, so they count as one."""
     scores = [pd.Series(results.records[name].by_task.get(metric, {}), dtype=float) for name in runs["run"]]
-    return pd.concat(scores, axis=1).mean(axis=1)
+    return pd.concat(scores, axis=1).mean(axis=1).groupby(lambda task: parse_id(task)[0]).mean()
 
 
 def compare_arms(results: Results) -> pd.DataFrame:

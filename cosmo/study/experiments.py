@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -37,6 +37,14 @@ class Study:
             except Unavailable:
                 if not self.profile.options.skip_unavailable:
                     raise
+
+    def make_all(self) -> None:
+        """Every experiment's runs together, so that no core waits and the time left is that of the whole study."""
+        runs: dict[str, Run] = {}
+        for experiment in self.profile.plans:
+            with suppress(Unavailable):  # `run` reports it
+                runs |= {name: planned.run for name, planned in self.named(experiment).items()}
+        self.make(runs, self.profile.name)
 
     def run(self, experiment: str) -> Results:
         """Make the experiment's runs that are not finished, and return its results."""
@@ -100,11 +108,8 @@ class Study:
         address = os.environ.get("COSMO_RAY_ADDRESS")
         if todo and address:
             cluster.run_on_ray(todo, self.out, address, title)
-            return
-        for kind in dict.fromkeys(run.policy_kind for _, run in todo):  # they differ in how many fit at once
-            run_here(
-                [run for _, run in todo if run.policy_kind == kind], self.out, self.profile.options, title, on_done
-            )
+        elif todo:
+            run_here([run for _, run in todo], self.out, self.profile.options, title, on_done)
 
     @property
     def figures(self) -> Path:

@@ -6,10 +6,12 @@ import queue
 import signal
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -39,15 +41,45 @@ def count_workers(runs: Sequence[Run], options: Options) -> int:
     return max(1, min(len(runs), options.workers or min(machine.cores(), fit)))
 
 
+def cost(run: Run) -> float:
+    """A guess at a run's time, in steps of the tiny policy. It orders the runs, and weighs them for the time left."""
+    steps = 0 if run.arm == "untrained" else run.steps
+    if not run.model:
+        return steps + 20
+    return (steps + 8) * (12 if run.finish else 100)
+
+
 def run_here(runs: Sequence[Run], out: Path, options: Options, title: str, on_done: Callable[[], None]) -> None:
-    context, workers = multiprocessing.get_context("spawn"), count_workers(runs, options)
+    """Runs of which equally many fit at once share a pool of workers."""
+    pools = defaultdict(list)
+    for run in _in_order(runs):
+        pools[count_workers([run] * len(runs), options)].append(run)
+    with tqdm(desc=title, total=sum(map(cost, runs)), smoothing=0, mininterval=2, bar_format=BAR) as bar:
+        finished = count(1)
+
+        def note_one() -> None:
+            bar.set_postfix_str(f"{next(finished)} of {len(runs)} runs done", refresh=False)
+            on_done()
+
+        for alike in pools.values():
+            _run_pool(alike, out, count_workers(alike, options), bar, note_one)
+
+
+def _in_order(runs: Sequence[Run]) -> list[Run]:
+    """First one run of each start, which makes what the others would wait for. Then the long ones, to end together."""
+    leaders: dict[tuple[Any, ...], Run] = {}
+    for run in runs:
+        leaders.setdefault((run.benchmark, run.start), run)
+    rest = [run for run in runs if run not in leaders.values()]
+    return [*leaders.values(), *sorted(rest, key=lambda run: run.policy_kind.threads or 0)]
+
+
+def _run_pool(runs: Sequence[Run], out: Path, workers: int, bar: tqdm, on_done: Callable[[], None]) -> None:
+    context = multiprocessing.get_context("spawn")
     progress, others = context.Queue(), set(multiprocessing.active_children())
     setup = (progress, max(1, machine.cores() // workers), context.Value("i", 0))
-    done = [0.0] * len(runs)
-    with (
-        ProcessPoolExecutor(workers, context, _start_worker, setup) as pool,
-        tqdm(desc=title, total=len(runs), smoothing=0, mininterval=2, bar_format=BAR) as bar,
-    ):
+    done, earlier = [0.0] * len(runs), bar.n
+    with ProcessPoolExecutor(workers, context, _start_worker, setup) as pool:
         try:
             pending = {pool.submit(_work, index, run, out): index for index, run in enumerate(runs)}
             while pending:
@@ -58,7 +90,8 @@ def run_here(runs: Sequence[Run], out: Path, options: Options, title: str, on_do
                     future.result()
                     done[pending.pop(future)] = 1.0
                     on_done()
-                bar.update(min(sum(done), len(runs)) - bar.n)
+                spent = earlier + sum(share * cost(run) for share, run in zip(done, runs, strict=True))
+                bar.update(min(spent, bar.total) - bar.n)
         except BrokenProcessPool:
             raise CosmoError(
                 "A worker was killed, perhaps for lack of memory. Run the command again to resume."
@@ -69,7 +102,7 @@ def run_here(runs: Sequence[Run], out: Path, options: Options, title: str, on_do
             raise
 
 
-BAR = "{l_bar}{bar}| {n:.1f}/{total} runs [{elapsed} gone, {remaining} left]"
+BAR = "{l_bar}{bar}| [{elapsed} gone, {remaining} left]{postfix}"
 
 
 def _drain(progress: Any) -> list[tuple[int, float]]:
@@ -109,4 +142,4 @@ def shared_grader(engine: str, python: str | None) -> Grader:
 def _work(index: int, run: Run, out: Path) -> None:
     from cosmo.run.train import train
 
-    train(run, out, shared_grader(run.engine, run.python), lambda step: _progress.put((index, 0.9 * step / run.steps)))
+    train(run, out, shared_grader(run.engine, run.python), lambda step: _progress.put((index, 0.8 * step / run.steps)))

@@ -12,6 +12,7 @@ from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.figures import FIGURES
 from cosmo.study.findings import findings
+from cosmo.study.readings import readings
 from cosmo.study.results import PUBLISHED, Results
 
 _STYLE = """body { font: 15px/1.5 system-ui, sans-serif; max-width: 80rem; margin: 2rem auto; padding: 0 1rem }
@@ -21,7 +22,7 @@ th, td { text-align: left; padding: .2rem .6rem; border-bottom: 1px solid #ddd }
 
 def outputs(out: Path, figures: Path) -> list[Path]:
     """All that `write_report` may write."""
-    files = [out / name for name in ("runs.csv", "claims.csv", "comparisons.csv", "report.html")]
+    files = [out / name for name in ("runs.csv", "claims.csv", "comparisons.csv", "readings.csv", "report.html")]
     files += [figures / f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf")]
     return files + [figures / f"{name}.{kind}" for name in tables.NAMES for kind in ("md", "tex")]
 
@@ -29,7 +30,8 @@ def outputs(out: Path, figures: Path) -> list[Path]:
 def write_report(results: Results, figures: Path) -> pd.DataFrame:
     """Returns the claims."""
     judged, compared = claims.judge(results), compare_arms(results)
-    for name, table in (("runs", results.runs), ("claims", judged), ("comparisons", compared)):
+    stored = {"runs": results.runs, "claims": judged, "comparisons": compared, "readings": readings(results)}
+    for name, table in stored.items():
         tables.write_csv(results.out / f"{name}.csv", table)
     sections = []
     for name, (caption, table) in tables.tables(results, judged, compared).items():
@@ -59,10 +61,10 @@ def _beside_published(results: Results, judged: pd.DataFrame) -> list[str]:
     published = Results(PUBLISHED)
     if results.out.resolve() == PUBLISHED.resolve() or not published.records:
         return []
-    keys, shown = ["claim", "where", "arm", "against", "paper"], ["ours", "95% interval", "n", "verdict"]
+    keys, shown = ["claim", "where", "tasks", "arm", "against", "paper"], ["ours", "95% interval", "n", "verdict"]
     sides = [
         claims.readable(table.query("verdict != 'not run'"))
-        .reindex(columns=keys + shown)
+        .reindex(columns=keys + shown, fill_value="new")
         .rename(columns={name: f"{side}: {name.replace('ours', 'effect')}" for name in shown})
         .astype(object)
         for side, table in (("yours", judged), ("published", claims.judge(published)))

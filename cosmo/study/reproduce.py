@@ -1,5 +1,6 @@
 """`make reproduce` and `make figures`."""
 
+import textwrap
 from pathlib import Path
 
 from cosmo.errors import CosmoError
@@ -11,6 +12,7 @@ from cosmo.study.profile import EXPERIMENTS, built_in, profile_path
 from cosmo.study.publish import update_readme
 from cosmo.study.report import outputs, write_report
 from cosmo.study.results import Results, manifest_path
+from cosmo.study.summary import summary
 
 
 def reproduce(profile: str, out: Path | None) -> str:
@@ -23,6 +25,7 @@ def reproduce(profile: str, out: Path | None) -> str:
         stale = outputs(study.out, study.figures) + [study.out / f"{name}.ipynb" for name in names]
         for old in [*stale, *study.out.glob("experiments/*.json")]:
             old.unlink(missing_ok=True)
+        study.make_all()  # the notebooks then find their runs finished
         for name in names:
             if name in (*EXPERIMENTS, "report"):
                 execute(NOTEBOOKS / f"{name}.ipynb", study.out / f"{name}.ipynb", parameters)
@@ -51,6 +54,9 @@ def redraw(profile: str | None, out: Path | None) -> str:
 
 
 def _closing_words(study: Study, results: Results) -> str:
-    places = f"Report: {study.out / 'report.html'}\nFigures: {study.figures}"
-    table = claims.as_text(claims.judge(results))
-    return f"\n{places}\n\nThe paper's claims, on the profile {results.label}:\n\n{table}"
+    judged = claims.judge(results)
+    paragraphs = [textwrap.fill(text, 118, subsequent_indent="  ") for text in summary(results, judged)]
+    paragraphs.append(f"Open {study.out / 'report.html'} for all the tables and figures.")
+    paragraphs.append(f"The figures are also in {study.figures}.")
+    table = f"The paper's claims, on the profile {results.label}:\n\n{claims.as_text(judged)}"
+    return "\n".join(["", table, "", *paragraphs])

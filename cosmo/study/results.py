@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from cosmo.arms import MAIN_ARMS, PARENT
 from cosmo.errors import CosmoError
+from cosmo.run.metrics import NEW_RATES
 from cosmo.run.record import FORMAT, Record
 from cosmo.store.files import read_json, shipped
 from cosmo.store.records import read_records
@@ -20,7 +21,7 @@ from cosmo.study.questions import Questions, usual_questions
 from cosmo.study.variants import label_unlike
 from cosmo.tasks.benchmark import place
 
-GROUP = ["experiment", "start", "variant"]  # runs that agree in these are compared
+GROUP = ["experiment", "start", "variant", "setting"]  # runs that agree in these are compared
 RUN_COLUMNS = [
     *("experiment", "start", "arm", "seed", "executions", "optimizer_steps", "hallucination_rate", "pass_at_1"),
     *("failed_repairs", "seconds", "variant", "fold", "start_hallucination_rate", "hallucination_area"),
@@ -28,6 +29,15 @@ RUN_COLUMNS = [
     *("dream_episodes", "pruned_episodes", "buffer_size", "zero_gradient_share", "replay_ratio", "replay_weight"),
     *("tagger_accuracy", "blind_tagger_accuracy", "trainer_seconds", "held_out_tasks", "left_out_tasks", "samples"),
     *("repairs", "isolation", "start_checksum", "run"),
+    *(
+        "setting",
+        "practised_rate",
+        "failed_wrong_feedback",
+        "visits_to_fix",
+        "repeated_failures",
+        "start_practised_rate",
+    ),
+    *("broken_rate", "invented_rate", "practised_broken_rate", "practised_invented_rate"),
 ]
 PUBLISHED = shipped("results/published")
 
@@ -134,6 +144,7 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """Each arm's means over its runs."""
         means = ["start_hallucination_rate", "hallucination_rate", "pass_at_1", "failed_repairs", "failed_resamples"]
+        means += [name for name in ("practised_rate", "visits_to_fix") if self.runs[name].notna().any()]
         columns = {"runs": ("run", "size"), "tasks_per_run": ("held_out_tasks", "mean")}
         table = self.runs.groupby([*GROUP, "arm"], sort=False).agg(
             **columns, **{name: (name, "mean") for name in means}
@@ -152,11 +163,14 @@ def _row(record: Record) -> dict[str, Any]:
     row: dict[str, Any] = dict(record.trace[-1]) if record.trace else {}
     for key in ("replay_weight", "tagger_accuracy", "blind_tagger_accuracy"):
         row[key] = _mean(point.get(key) for point in record.trace)
-    for key in ("failed_repairs", "failed_resamples"):
-        row[key] = _mean(record.by_task[key].values())
+    row |= {key: _mean(values.values()) for key, values in record.by_task.items()}
+    # Format 1 has these for the run, but not by task.
+    row |= {key: sum(record.after.outcomes[name] for name in sorted(counted)) for key, counted in NEW_RATES.items()}
     row |= dict(record.settings) | dict(record.after) | dict(record.counts)
     row |= {
         "experiment": record.about.experiment,
+        "setting": record.about.setting,
+        "start_practised_rate": record.practised[0].hallucination_rate if record.practised else None,
         "fold": record.settings.fold if record.about.has_folds else None,
         "start_hallucination_rate": rates[0],
         "hallucination_area": np.trapezoid(rates, spent) / spent[-1] if spent[-1] else rates[0],

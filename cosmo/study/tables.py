@@ -15,6 +15,7 @@ from cosmo.study.stats import margin
 
 NAMES = ("claims", "main_results", "comparisons", "ablations", "learning", "method", "spark")
 _SCORES = ["hallucination_rate", "pass_at_1", "pass_at_k", "failed_repairs", "failed_resamples"]
+_NEWER_SCORES = ["failed_wrong_feedback", "practised_rate", "visits_to_fix", "repeated_failures"]
 _LEARNING = ["hallucination_area", "executions_to_halve", "entropy", "distinct_unsolved", "calibration_error"]
 _METHOD = ["buffer_size", "zero_gradient_share", "replay_ratio", "replay_weight", "tagger_accuracy"]
 _METHOD += ["blind_tagger_accuracy", "trainer_seconds"]
@@ -24,9 +25,10 @@ def tables(results: Results, judged: pd.DataFrame, compared: pd.DataFrame) -> di
     """A caption and a table for each of NAMES."""
     spread = "Means over seeds, ± the 95% margin where there are three or more"
     ablation = compared["question"] == "ablation"
+    scores = _SCORES + [name for name in _NEWER_SCORES if results.runs[name].notna().any()]
     made = [
         ("The paper's claims", claims.readable(judged)),
-        (f"Held-out scores. {spread}", _means(results, _SCORES)),
+        (f"Scores on new tasks, and on practised ones where named. {spread}", _means(results, scores)),
         ("Other comparisons", findings.readable(compared[~ablation])),
         ("Each ablation against the arm that it changes", findings.readable(compared[ablation])),
         (f"Learning speed, exploration and calibration. {spread}", _means(results, _LEARNING)),

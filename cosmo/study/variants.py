@@ -18,7 +18,7 @@ def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[s
     """Each run's variant, with the settings added in which the runs that share it differ."""
     groups = defaultdict(list)
     for name, record in records.items():
-        groups[record.about.experiment, record.settings.start, variants[name]].append(name)
+        groups[record.about.experiment, record.about.setting, variants[name]].append(name)
     labelled = {}
     for names in groups.values():
         conditions = {name: _conditions(records[name]) for name in names}

@@ -9,6 +9,7 @@ from cosmo.errors import CosmoError, require
 from cosmo.grading.grader import Grader
 from cosmo.host.plugins import load_object
 from cosmo.store.files import digest
+from cosmo.tasks.finishing import Ending, FinishingPrompter, ending, parse_id
 from cosmo.tasks.policies import PRETRAINED, PolicyKind, Recipe
 from cosmo.tasks.prompts import Prompter
 from cosmo.tasks.settings import Posing, Source
@@ -61,7 +62,14 @@ class Benchmark:
 
     @classmethod
     def prompter(cls, settings: Posing, tokenizer: Any) -> Prompter:
-        return Prompter(settings, tokenizer)
+        return FinishingPrompter(settings, tokenizer) if settings.finish else Prompter(settings, tokenizer)
+
+    @classmethod
+    def setting(cls, start: str, finish: int) -> str:
+        """Which of its forms a run is on, as results name it."""
+        if len(cls.starts) > 1:
+            return start
+        return "finish" if finish else "whole"
 
     @classmethod
     def place(cls, start: str) -> str:
@@ -82,7 +90,10 @@ class Benchmark:
         return next(iter(self._tasks))
 
     def find(self, task_id: str) -> AnyTask | None:
-        return self._tasks.get(task_id)
+        if task_id in self._tasks:
+            return self._tasks[task_id]
+        problem, lines = parse_id(task_id)
+        return ending(self._tasks[problem], lines) if problem in self._tasks else None
 
     def get(self, task_id: str) -> AnyTask:
         task = self.find(task_id)
@@ -91,11 +102,16 @@ class Benchmark:
 
     def request(self, task: AnyTask) -> str:
         """What a person should see of a task."""
-        return task.stub or task.instruction
+        return task.given if isinstance(task, Ending) else task.stub or task.instruction
 
     def vet(self, tasks: Sequence[AnyTask], grader: Grader) -> dict[str, str]:
         """The tasks that cannot be graded here, with the reasons."""
         left_out = grader.references(tasks)
+        failed = [task for task in tasks if isinstance(task, Ending) and task.task_id in left_out]
+        if failed:  # either the problem cannot be graded, or the given lines are enough
+            problems = self.vet([task.whole for task in failed], grader)
+            reasons = {task.task_id: problems.get(task.whole.task_id, "its given lines pass alone") for task in failed}
+            return left_out | reasons
         if left_out and self.must_all_work:
             name, reason = next(iter(left_out.items()))
             raise CosmoError(
@@ -104,33 +120,48 @@ class Benchmark:
         return left_out
 
     def select(self, settings: Posing, grader: Grader) -> Selection:
-        """The tasks to use. References are run only until there are enough."""
-        waiting = self._in_order(settings)
-        # Folds are dealt before any reference runs, so a task is on the same side on every machine.
-        folds = {task.task_id: place % 2 for place, task in enumerate(waiting)}
+        """The tasks to use. References are run only until there are enough problems."""
+        posed = [self.posed(problem, settings) for problem in self._in_order(settings)]
+        waiting = [tasks for tasks in posed if tasks]
+        require(waiting, "`finish` needs references that end in a function, and these tasks have none.")
         wanted = settings.task_count or len(waiting)
-        chosen: list[AnyTask] = []
+        chosen: list[list[AnyTask]] = []  # by problem
         left_out: dict[str, str] = {}
         while waiting and len(chosen) < wanted:
             missing = wanted - len(chosen)
             batch, waiting = waiting[:missing], waiting[missing:]
-            left_out |= self.vet(batch, grader)
-            chosen += [task for task in batch if task.task_id not in left_out]
+            left_out |= self.vet([task for tasks in batch for task in tasks], grader)
+            gradable = ([task for task in tasks if task.task_id not in left_out] for tasks in batch)
+            chosen += [tasks for tasks in gradable if tasks]
         if not chosen:
             raise nothing_gradable(left_out)
-        return Selection(chosen, left_out, folds)
+        return Selection([task for tasks in chosen for task in tasks], left_out, _deal(posed, settings))
+
+    def posed(self, problem: AnyTask, settings: Posing) -> list[AnyTask]:
+        """The tasks that a problem gives: itself, or its endings."""
+        if not settings.finish:
+            return [problem]
+        endings = (ending(problem, lines) for lines in range(1, settings.finish + 1))
+        return [task for task in endings if task]
 
     def _in_order(self, settings: Posing) -> list[AnyTask]:
         if settings.task_ids:
             tasks = [self.get(task_id) for task_id in dict.fromkeys(settings.task_ids)]
         else:
             tasks = sorted(self._tasks.values(), key=lambda task: digest(task.task_id))
+        if settings.finish and not settings.task_ids:
+            tasks = [task for task in tasks if self.is_for_tuning(task) == (settings.split == "tune")]
+            require(tasks, f"{self.title} keeps no problems apart for tuning. BigCodeBench does.")
         if settings.shortest:  # the answer weighs more than the prompt, since it has to fit in max_new_tokens
             tasks.sort(key=lambda task: len(task.preamble + task.stub) + 4 * len(task.reference))
         for task in tasks:
             if settings.prompt == "instruct" and not task.instruction:
                 raise CosmoError(f"The instruct prompt needs the field 'instruct_prompt', which {task.task_id} lacks.")
         return tasks
+
+    def is_for_tuning(self, problem: AnyTask) -> bool:
+        """Whether its finishing tasks are kept apart, for trying settings on."""
+        return False
 
     def held_out(self, run: Any, selection: Selection) -> Sequence[AnyTask]:
         tasks = [task for task in selection.tasks if selection.folds[task.task_id] == run.fold]
@@ -143,7 +174,7 @@ class Benchmark:
 
     def training(self, run: Any, selection: Selection, wanted: int) -> Sequence[AnyTask]:
         """The tasks for a run of `wanted` prompts."""
-        return [task for task in selection.tasks if selection.folds[task.task_id] != run.fold]
+        return [task for task in selection.tasks if selection.folds[task.task_id] != run.fold][: run.pool]
 
     # Only a benchmark with `recipes` needs these.
 
@@ -154,6 +185,16 @@ class Benchmark:
     def examples(self, settings: Posing, prompter: Any) -> Iterator[tuple[str, str]]:
         """Endless prompts, each with the program to write."""
         raise NotImplementedError
+
+
+def _deal(problems: list[list[AnyTask]], settings: Posing) -> dict[str, int]:
+    """Each task's fold. It is dealt by problem, gradable here or not, so it is the same on any machine."""
+    folds: dict[str, int] = {}
+    for place, tasks in enumerate(problems):
+        # With finishing tasks, each seed tosses its own coin for which of two neighbours goes where.
+        toss = int(digest([settings.seed, place // 2]), 16) if settings.finish else 0
+        folds |= {task.task_id: (place + toss) % 2 for task in tasks}
+    return folds
 
 
 def find_kind(name: str) -> type[Benchmark]:
@@ -171,9 +212,11 @@ def kind_of(settings: Source) -> type[Benchmark]:
     return KINDS["own"] if settings.tasks else named
 
 
-def place(experiment: str, start: str, variant: str) -> str:
+def place(experiment: str, start: str, variant: str, setting: str = "") -> str:
     """A group of runs, in words. Results may be read where a user's benchmark cannot be imported."""
     title = KINDS[experiment].place(start) if experiment in KINDS else experiment
+    if setting == "finish":  # its rates must never pass for the benchmark's own
+        title += ", last lines"
     return " ".join(f"{title} {variant}".split())
 
 

@@ -1,6 +1,7 @@
 """The benchmarks whose tasks are Python functions to write."""
 
 from cosmo.errors import require
+from cosmo.store.files import digest
 from cosmo.tasks import sources
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import CodeTask, read_tasks
@@ -23,6 +24,9 @@ class BigCodeBench(Benchmark):
     def load(self) -> list[CodeTask]:
         path, self.source = sources.locate("BigCodeBench-Hard" if self.settings.subset == "hard" else "BigCodeBench")
         return read_tasks(path)
+
+    def is_for_tuning(self, problem: CodeTask) -> bool:
+        return int(digest(["tune", problem.task_id]), 16) % 4 == 0
 
 
 class OwnTasks(Benchmark):

@@ -10,8 +10,8 @@ from cosmo.tasks.settings import Posing
 
 MAX_SHOWN_CHARS = 1500  # of a failed program, in a repair prompt
 ERROR_TOKENS = 80  # an error is cut to 200 characters, which seldom come to more
-_AFTER_CODE = ("\n```", "\nif __name__", "\nprint", "\nassert", "\n#")
-_NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for ever; a chat model closes its fence
+AFTER_CODE = ("\n```", "\nif __name__", "\nprint", "\nassert", "\n#")
+NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for ever; a chat model closes its fence
 
 
 class Prompter:
@@ -23,24 +23,30 @@ class Prompter:
         if settings.prompt_style == "chat" and not has_template:
             raise CosmoError("This model has no chat template, so prompt_style cannot be 'chat'.")
         self.chat = has_template and settings.prompt_style != "completion"
+        # A prompt must not end inside a token. Most tokenizers join a line break to the indent after it, so a prompt
+        # ends before its last one. Qwen's joins it to the sign before it, so there the prompt keeps it.
+        line = self._encode("f():")
+        self.line_break = "" if self._encode("f():\n    x")[: len(line)] == line else "\n"
 
     @property
     def stop_strings(self) -> tuple[str, ...]:
-        return _AFTER_CODE if self.chat else _AFTER_CODE + _NEXT_DEFINITION
+        return AFTER_CODE if self.chat else AFTER_CODE + NEXT_DEFINITION
 
     def prompt(self, task: Any, failure: Failure | None = None) -> str:
-        code = (task.preamble + task.stub).rstrip()  # a trailing newline would split the token that indents the body
+        code = (task.preamble + task.stub).rstrip()
         request = "Complete the Python function." if self.chat else ""
         if not task.stub or self.settings.prompt == "instruct":
-            request, code = task.instruction, (task.preamble + _signature(task.stub)).strip()
+            request, code = task.instruction, (task.preamble + signature(task.stub)).strip()
         if failure:
             shown = failure.code
             if shown.startswith(task.stub.rstrip()):  # the docstring follows anyway
-                shown = _signature(task.stub) + shown.removeprefix(task.stub.rstrip())
+                shown = signature(task.stub) + shown.removeprefix(task.stub.rstrip())
             request = f"{request}\n{feedback(shown, failure)}"
         return self.render(request, code)
 
     def render(self, request: str, code: str) -> str:
+        if code and not code.endswith("\n"):
+            code += self.line_break
         if not self.chat:
             return "".join(f"# {line}\n" for line in request.strip().splitlines()) + code
         messages = [{"role": "user", "content": request.strip()}]
@@ -53,11 +59,17 @@ class Prompter:
 
     def answers(self, programs: list[str]) -> list[list[int]]:
         """Each program's tokens, as a policy would write and end it."""
-        stops = self.stop_strings
-        end = (
-            self.tokenizer(stops[0], add_special_tokens=False)["input_ids"] if stops else [self.tokenizer.eos_token_id]
-        )
-        return [ids + end for ids in self.tokenizer(programs, add_special_tokens=False)["input_ids"]]
+        end = self._encode(self.stop_strings[0]) if self.stop_strings else [self.tokenizer.eos_token_id]
+        answers = []
+        for program in programs:
+            text = program.lstrip("\n").rstrip()
+            if text.startswith((" ", "\t")) and not self.line_break:  # a body, whose line break the prompt lacks
+                text = f"\n{text}"
+            answers.append(self._encode(text) + end)
+        return answers
+
+    def _encode(self, text: str) -> list[int]:
+        return self.tokenizer(text, add_special_tokens=False)["input_ids"]
 
     def text(self, ids: list[int]) -> str:
         """A completion's text, up to its first stop string."""
@@ -83,9 +95,9 @@ class Prompter:
                 )
 
 
-def _signature(stub: str) -> str:
+def signature(stub: str) -> str:
     return re.split(r"""(?<=:)[ \t]*\n\s*[rRuU]?(?:\"\"\"|''')""", stub, maxsplit=1)[0].rstrip()
 
 
-def feedback(code: str, failure: Failure) -> str:
-    return f"This attempt failed ({failure.error}):\n{code[:MAX_SHOWN_CHARS].rstrip()}\nWrite a correct version."
+def feedback(code: str, failure: Failure, what: str = "attempt") -> str:
+    return f"This {what} failed ({failure.error}):\n{code[:MAX_SHOWN_CHARS].rstrip()}\nWrite a correct version."

@@ -37,16 +37,18 @@ class Posing(Source):
     """BigCodeBench: pose a task by its docstring, or by its short instruction."""
     prompt_style: Literal["auto", "chat", "completion"] = "auto"
     """`auto` is `chat` for a model that has a chat template."""
+    finish: Annotated[int, Ge(0), Le(20)] = 0
+    """Give the model all but the last lines of each reference: one task for each count of lines from 1 to this."""
     max_new_tokens: Positive = 128
     """The longest completion."""
     task_count: Positive | None = None
-    """How many gradable tasks to use: by default all. Mini-World: how many held-out tasks, by default 200."""
+    """How many gradable problems to use: by default all. Mini-World: how many held-out tasks, by default 200."""
     task_ids: tuple[str, ...] = ()
     """Only these tasks. In training they go to the two folds in turn."""
     shortest: bool = False
     """Take the shortest tasks, not a seeded choice."""
     split: Literal["test", "tune"] = "test"
-    """Mini-World: the tasks to score on. Try settings on `tune` alone."""
+    """Mini-World, and BigCodeBench with `finish`: the tasks to use. Try settings on `tune` alone."""
     max_level: Annotated[int, Ge(1), Le(3)] = 3
     """Mini-World: the most steps in a pipeline."""
     seed: Annotated[int, Ge(0), Le(2**31 - 1)] = 0

@@ -85,9 +85,16 @@ def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) ->
         task_id: By default the benchmark's first task.
     """
     from cosmo.run.starts import tokenizer_of
+    from cosmo.tasks.finishing import Ending
 
     benchmark = settings.kind(settings)
     task = benchmark.get(task_id or benchmark.example_id)
+    if isinstance(task, Ending):
+        settings.finish = task.lines
+    elif settings.finish:
+        endings = benchmark.posed(task, settings)
+        require(endings, f"{task.task_id} has no reference that ends in a function, so it cannot be finished.")
+        task = endings[-1]
     prompter = benchmark.prompter(settings, tokenizer_of(settings))
     print(prompter.prompt(task), end="", flush=True)
     print(f"\n\nStop strings: {list(prompter.stop_strings)}", file=sys.stderr)

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from cosmo.arms import PARENT
 from cosmo.run.metrics import REPAIR_TRIES
 from cosmo.study.figures.style import band, describe, finish, grid, new_figure, panels, percent, rows_of_panels
-from cosmo.study.results import Results
+from cosmo.study.results import Results, place
 
 SPENT = "programs graded in training"
 _BANDS = "means and, with 3+ seeds, 95% bands"
@@ -19,6 +19,18 @@ def learning_curves(results: Results) -> Figure:
     figure = new_figure(results, f"Held-out hallucination rate: {_BANDS}")
     for axes, runs in panels(figure, results):
         draw_learning(axes, results, runs)
+    return finish(figure)
+
+
+def practised_curves(results: Results) -> Figure:
+    figure = new_figure(results, f"Hallucination rate on the tasks that the policy practised: {_BANDS}")
+    groups = [group for group in results.groups(ablations=False) if group[1]["practised_rate"].notna().any()]
+    titles = [f"{place(*key)}\nseeds: {runs['seed'].nunique()}" for key, runs in groups]
+    for axes, (_, runs) in zip(grid(figure, titles), groups, strict=True):
+        for arm, own in runs[runs["arm"] != "untrained"].groupby("arm", sort=False):
+            band(axes, results.points(own, "practised"), "executions", "hallucination_rate", str(arm))
+        axes.set(xlabel=SPENT, ylabel="hallucination rate", ylim=(0, 1.03))
+        percent(axes.yaxis)
     return finish(figure)
 
 

@@ -38,8 +38,13 @@ def claims(results: Results) -> Figure:
             grey = {"color": "#999999", "markerfacecolor": "#999999", "label": "not testable"}
             _interval(axes, row, line, **grey if row.verdict == "not testable" else {"label": row.arm})
             axes.plot(row.paper, line, "k*", markersize=10, label="the paper's figure")
+            if math.isfinite(row.oracle):
+                axes.plot(row.oracle, line, linestyle="none", label="oracle", **look("oracle"))
             _note(axes, line, f"{text.verdict} ({text.n})")
-        _label(axes, [f"{text.claim}, {text.where}\n{text.arm} against {text.against}" for text in texts])
+        names = [f"{row.claim}, {judging.where(row)}" for row in table.itertuples()]
+        if (table["tasks"] == "practised").any():
+            names = [f"{name}, {tasks}" for name, tasks in zip(names, table["tasks"], strict=True)]
+        _label(axes, [f"{name}\n{text.arm} against {text.against}" for name, text in zip(names, texts, strict=True)])
     return finish(figure)
 
 

@@ -67,6 +67,7 @@ class MiniWorld(Benchmark):
     @classmethod
     def check(cls, settings: Source) -> None:
         super().check(settings)
+        require(not getattr(settings, "finish", 0), "Mini-World's programs are one line long: leave out `finish`")
         require(not settings.tasks, "Mini-World makes its own tasks: leave out `tasks`")
 
     @classmethod
@@ -94,7 +95,8 @@ class MiniWorld(Benchmark):
         return selection.tasks
 
     def training(self, run: Any, selection: Selection, wanted: int) -> Sequence[PipelineTask]:
-        return make_tasks("train", min(wanted, 500 * run.max_level**2), run.max_level)  # short pipelines run out
+        most = 500 * run.max_level**2  # short pipelines run out
+        return make_tasks("train", min(run.pool or wanted, wanted, most), run.max_level)
 
     def blank_tokenizer(self) -> Any:
         return corpus.make_tokenizer()

@@ -1,0 +1,28 @@
+"""The positive control: an arm that is told the answers. Where it cannot reach a figure, no other is likely to."""
+
+from typing import Any
+
+from cosmo.arms import Arm, Replay, register
+from cosmo.episode import Episode
+from cosmo.errors import require
+
+
+def attach_references(episodes: list[Episode], trainer: Any) -> None:
+    references = trainer.rollout.column("reference")
+    require(not trainer.args.beta, "The arm oracle takes no KL penalty: use beta=0.")
+    for row, episode in trainer.rollout.episodes.items():
+        ids = references.get(row)
+        require(ids, "The arm oracle needs a reference for every task. In a TRL script: log_extra('reference', texts).")
+        if isinstance(ids, str):
+            tokenizer = trainer.processing_class
+            ids = [*tokenizer(ids, add_special_tokens=False)["input_ids"], tokenizer.eos_token_id]
+        # With an advantage of 1, GRPO's gradient is that of supervised learning.
+        episode.partner = Episode(episode.prompt_ids, ids, [0.0] * len(ids), 1.0, 1.0, 0.0, number=episode.number)
+
+
+def the_reference(episode: Episode, rules: Replay, rng: Any) -> list[Episode]:
+    assert episode.partner
+    return [episode.partner]
+
+
+register(Arm("oracle", review=attach_references, rows=the_reference))

@@ -1,0 +1,190 @@
+"""Finishing tasks, the arm `oracle`, and the measures on practised tasks."""
+
+import json
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+import toy
+from transformers import ByT5Tokenizer
+
+from cosmo.errors import CosmoError
+from cosmo.outcomes import Failure
+from cosmo.run.identity import Identity
+from cosmo.run.settings import Evaluation, Run
+from cosmo.run.visits import visit_measures
+from cosmo.store.records import read_records
+from cosmo.study import claims
+from cosmo.study.experiments import Study
+from cosmo.study.readings import readings
+from cosmo.study.summary import summary
+from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.finishing import ending, parse_id
+from cosmo.tools.cli import main
+
+STUB = 'def f(x):\n    """Add {n}."""\n'
+BODIES = {
+    "plain": "    y = x + {n}\n\n    # the answer\n    return y  # done\n",
+    "idle": "    return x + {n}\n    x = 0\n",  # its last line does nothing
+    "short": "    return x + {n}\n",
+}
+
+
+@pytest.fixture
+def tasks(tmp_path):
+    rows = [
+        {
+            "task_id": f"{kind}/{n}",
+            "prompt": STUB.format(n=n),
+            "entry_point": "f",
+            "canonical_solution": body.format(n=n),
+            "test": f"def check(f):\n    assert f(1) == {n + 1}\n",
+        }
+        for kind, body in BODIES.items()
+        for n in (1, 2)
+    ]
+    (tmp_path / "tasks.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return tmp_path / "tasks.jsonl"
+
+
+@pytest.fixture
+def model(tmp_path):
+    tokenizer = ByT5Tokenizer(extra_ids=0)
+    tokenizer.save_pretrained(tmp_path / "model")
+    toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_any_ending_that_passes_counts_and_one_that_is_not_needed_is_dropped(tasks, grader):
+    settings = Evaluation(tasks=tasks, finish=2)
+    benchmark = Benchmark(settings)
+    selection = benchmark.select(settings, grader)
+    assert selection.left_out == dict.fromkeys(("idle/1/last1", "idle/2/last1"), "its given lines pass alone")
+    assert len(selection.tasks) == 8 and benchmark.find("short/1/last2") is None
+    task = benchmark.get("plain/1/last1")
+    assert task.given.endswith("y = x + 1\n\n    # the answer") and task.reference == "\n    return y  # done"
+    endings = {
+        task.reference: "passed",
+        "    return 1 + x\n```\nDone.": "passed",
+        "\n    return x": "wrong_answer",
+        "\n    return (y": "syntax_error",
+        "\n": "no_code",
+    }
+    assert [one.verdict.outcome for one in grader.grade([task] * 5, list(endings))] == list(endings.values())
+
+
+def test_every_humaneval_problem_is_its_given_lines_and_its_ending():
+    def code(text):
+        return [line.rstrip() for line in text.splitlines() if line.strip()]
+
+    benchmark = Benchmark(Evaluation())
+    for problem in (benchmark.get(f"HumanEval/{number}") for number in range(164)):
+        for task in filter(None, (ending(problem, lines) for lines in (1, 2, 3))):
+            whole, ours = code(problem.program(problem.reference)), code(task.program(task.reference))
+            assert ours == whole[: len(ours)] and all(line.lstrip()[0] == "#" for line in whole[len(ours) :])
+            assert sum(line.lstrip()[0] != "#" for line in code(task.reference)) == task.lines
+        assert ending(problem, 1)
+
+
+def test_each_seed_splits_by_problem_in_its_own_way(tasks, grader):
+    splits = set()
+    for seed in range(6):
+        identity = Identity.of(Run(tasks=tasks, finish=2, seed=seed), grader)
+        new, practised = ({parse_id(t.task_id)[0] for t in side} for side in (identity.held_out, identity.training))
+        assert len(new) == len(practised) == 3 and not new & practised
+        splits.add(frozenset(new))
+    assert len(splits) > 2
+
+
+def test_bigcodebench_keeps_problems_apart_for_tuning(tasks, grader, monkeypatch):
+    monkeypatch.setattr("cosmo.tasks.sources.locate", lambda name: (tasks, "a stand-in"))
+    settings = Evaluation(benchmark="bigcodebench", finish=2)
+    used, tuning = (
+        {task.task_id for task in Benchmark(settings).select(replace(settings, split=split), grader).tasks}
+        for split in ("test", "tune")
+    )
+    assert used and tuning and not used & tuning
+
+
+@pytest.mark.parametrize("prompt", ["complete", "instruct"])
+def test_a_repair_prompt_keeps_the_given_lines(tasks, prompt):
+    settings = Evaluation(tasks=tasks, finish=1, prompt=prompt)
+    task = Benchmark(settings).get("plain/2/last1")
+    failure = Failure(task.task_id, task.program("\n    return z"), "undefined_name", "NameError: z")
+    text = settings.kind.prompter(settings, toy.tokenizer()).prompt(task, failure)
+    assert "(NameError: z):\n#     return z\n" in text and text.endswith("y = x + 2\n\n    # the answer")
+
+
+def test_the_commands(tasks, model, tmp_path, capsys):
+    common = ["--tasks", str(tasks), "--model", str(model), "--finish", "2", "--max-new-tokens", "4"]
+    main(["prompt", *common, "--task-id", "plain/1"])
+    assert capsys.readouterr().out == STUB.format(n=1).rstrip()
+    main(["evaluate", *common, "--out", str(tmp_path / "out.jsonl")])
+    assert "Your tasks, last lines: the model was given" in capsys.readouterr().out
+    main(["grade", str(tmp_path / "out.jsonl"), *common[:2], "--out", str(tmp_path / "again.jsonl")])
+    assert (tmp_path / "again.jsonl").read_text() == (tmp_path / "out.jsonl").read_text()
+    main(["train", *common, "--steps", "1", "--repairs", "1", "--out", str(tmp_path)])
+    assert "tasks that it practised" in capsys.readouterr().out
+    (run,) = tmp_path.glob("runs/*")
+    trained, practised, new = (
+        {record.task_id for record in read_records(run / f"{name}.jsonl.gz")}
+        for name in ("episodes", "practised", "samples")
+    )
+    assert trained == practised and not trained & new
+
+
+def test_a_study_judges_practised_and_new_tasks_apart_with_the_oracle_beside_them(tasks, model, tmp_path, grader):
+    from cosmo.run.train import train
+
+    table = f'arms = ["uniform", "cosmocore", "oracle"]\ntasks = "{tasks}"\nmodel = "{model}"\nfinish = 2\nsteps = 2'
+    (tmp_path / "p.toml").write_text(f"[humaneval]\n{table}\nmax_new_tokens = 4\nrepairs = 2")
+    study = Study(str(tmp_path / "p.toml"), tmp_path / "out")
+    for planned in study.profile.plans["humaneval"]:
+        train(planned.run, study.out, grader)
+    results = study.run("humaneval")
+    for record in results.records.values():  # a random model passes nothing, so give it something to be judged on
+        rate = {"uniform": 0.8, "cosmocore": 0.6, "oracle": 0.2}[record.settings.arm]
+        record.counts.dream_episodes = 99
+        record.by_task["practised_rate"] = dict.fromkeys(record.by_task["practised_rate"], rate)
+    judged = claims.judge(results)
+    rows = judged.query("claim == 'hallucination' and n > 0").set_index("tasks")
+    assert rows[["setting", "unit", "n", "within_reach"]].to_numpy().tolist() == [
+        ["finish", "tasks", 3, False],
+        ["finish", "tasks", 3, True],
+    ]
+    assert rows.loc["practised", ["estimate", "oracle"]].tolist() == pytest.approx([0.25, 0.75])
+    assert results.runs[["failed_wrong_feedback", "visits_to_fix"]].notna().all(axis=None)
+    assert len(readings(results)) == 2 * 3 * 2
+    assert any("Your tasks, last lines, practised tasks: 25% fewer" in text for text in summary(results, judged))
+
+
+def test_the_oracle_learns_answers_that_it_would_never_sample(tmp_path):
+    def never_pleased(completions, log_extra, **_):
+        log_extra("reference", ["abc"] * len(completions))
+        return [0.0] * len(completions)
+
+    run = toy.trained(tmp_path, arm="oracle", reward=never_pleased, max_steps=8)
+    assert toy.share_starting_with_a(run) > 0.6 and (len(run.replayed), run.night_steps_taken) == (3 * 8, 24)
+    with pytest.raises(CosmoError, match="needs a reference"):
+        toy.trained(tmp_path, arm="oracle")
+
+
+def test_visits_to_fix_and_repeated_failures():
+    visits = {
+        "at once": ["x+"],
+        "second": ["xy", "x+"],
+        "third": ["xx", "yz", "+y"],
+        "never": ["xx", "xx"],
+        "met once": ["xy"],
+    }
+    rows = [
+        {"task_id": task, "step": step, "text": text, "outcome": "passed" if text == "+" else "timeout"}
+        for task, groups in visits.items()
+        for step, group in enumerate(groups)
+        for text in group
+    ]
+    rows.append({"task_id": "never", "step": 5, "text": "+", "outcome": "passed", "is_repair": True})
+    assert pd.DataFrame(visit_measures(rows)).to_dict() == {
+        "visits_to_fix": {"never": 2, "second": 1, "third": 2},
+        "repeated_failures": {"never": 1, "second": 1, "third": pytest.approx(1 / 3)},
+    }
