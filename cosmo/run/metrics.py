@@ -67,5 +67,6 @@ class Tally:
             return ""
         return (
             f"Warning: {self.outcomes['no_code']} of {self.outcomes.total()} outputs hold no code. That usually means "
-            "a wrong prompt form or field, not a weak model. `cosmo prompt` shows what the kit sends."
+            "a wrong prompt or field, or a stop rule or token limit that ends outputs before their function, not a "
+            "weak model. `cosmo prompt` shows what the kit sends."
         )
