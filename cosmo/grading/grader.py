@@ -15,6 +15,7 @@ from tqdm import tqdm
 from cosmo.errors import CosmoError, GraderFault
 from cosmo.grading.extract import syntax_error
 from cosmo.grading.sandbox import Sandbox, environment, interpreter, isolation
+from cosmo.grading.spark import require_spark
 from cosmo.outcomes import OUTCOMES, Verdict
 from cosmo.store.files import cache_dir, digest, read_json, write_json
 
@@ -86,6 +87,8 @@ class Grader:
     ) -> None:
         if engine not in ENGINES:
             raise CosmoError(f"Unknown engine {engine!r}: choose {' or '.join(ENGINES)}.")
+        if engine == "spark":
+            require_spark()
         self.isolation = isolation(allow_list)
         self.engine, self.python, self.remember = engine, interpreter(python), remember
         self._sandboxes = {

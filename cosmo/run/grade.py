@@ -12,6 +12,7 @@ from typing import Any
 from tqdm import tqdm
 
 from cosmo.errors import CosmoError
+from cosmo.grading.confirm import ConfirmingGrader
 from cosmo.grading.grader import Grader
 from cosmo.run.metrics import Tally, pass_at_k
 from cosmo.run.settings import Tasks
@@ -55,7 +56,7 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
     """Write a line for each sample, in order. The whole file is checked before anything runs or is written."""
     check_writable(out, keep=[samples, settings.tasks])
     benchmark = Benchmark(settings)
-    with _rereadable(samples) as path, Grader(settings.engine, settings.python, workers) as grader:
+    with _rereadable(samples) as path, ConfirmingGrader(settings.engine, settings.python, workers) as grader:
         counts = Counter(_read_sample(record, benchmark)[0].task_id for record in read_records(path))
         if not counts:
             raise CosmoError(f"{samples}: holds no samples.")

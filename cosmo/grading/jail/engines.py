@@ -7,7 +7,6 @@ import subprocess
 from typing import Any
 
 import pyspark
-from py4j.java_gateway import GatewayParameters, JavaGateway
 from pyspark.sql.connect.session import SparkSession
 
 from . import confine
@@ -32,6 +31,8 @@ def start_sail(scratch: str, config: dict[str, Any]) -> SparkSession:
 
 
 def start_spark(scratch: str, config: dict[str, Any]) -> SparkSession:
+    from py4j.java_gateway import GatewayParameters, JavaGateway  # PySpark's client alone, which Sail needs, lacks it
+
     settings = {
         **SESSION,
         **SPARK_TUNING,

@@ -29,6 +29,8 @@ _INVENTED = re.compile(
 def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
     def run(job: dict[str, Any]) -> dict[str, Any]:
         names = {name: _frame(spark, table) for name, table in job["tables"].items()}
+        if job.get("own_engine"):  # a view would outlast its program, and only such a program can ask for one
+            _add_views(names, job["code"])
         names |= {"__name__": "solution", "spark": spark, "F": functions, "Window": Window}
         try:
             exec(compile(job["code"], PROGRAM, "exec", dont_inherit=True, optimize=0), names)
@@ -51,6 +53,12 @@ def plain_value(value: Any) -> Any:
     if isinstance(value, decimal.Decimal):
         return float(value)
     return value if isinstance(value, int | float | None) else str(value)[:100]
+
+
+def _add_views(frames: dict[str, DataFrame], code: str) -> None:
+    for name, frame in frames.items():
+        for spelling in set(re.findall(name, code, re.IGNORECASE)):  # Sail minds the case of a view's name
+            frame.createOrReplaceTempView(spelling)
 
 
 def _frame(spark: SparkSession, table: dict[str, Any]) -> DataFrame:

@@ -11,20 +11,19 @@ from pyspark.sql.connect.window import Window, WindowSpec
 
 _NODES = (
     *(ast.Module, ast.Assign, ast.Expr, ast.Call, ast.keyword, ast.List, ast.Tuple, ast.Dict, ast.Set, ast.Slice),
-    *(ast.Compare, ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.IfExp, ast.Starred, ast.alias),
+    *(ast.Compare, ast.BinOp, ast.BoolOp, ast.UnaryOp, ast.IfExp, ast.Starred),
     *(ast.cmpop, ast.operator, ast.boolop, ast.unaryop, ast.expr_context),
 )
-_IMPORTS = {
-    "from pyspark.sql import functions as F",
-    "import pyspark.sql.functions as F",
-    "from pyspark.sql import Window",
-    "from pyspark.sql.window import Window",
-}
 _HARMLESS = """abs agg alias asc asc_nulls_first asc_nulls_last avg between cast coalesce col collect columns concat
 contains count countDistinct count_distinct day dayofmonth dense_rank desc desc_nulls_first desc_nulls_last distinct
 drop dropDuplicates drop_duplicates dropna endswith fill fillna filter groupBy groupby isNotNull isNull isin isnull join
 len length like limit lit lower max mean min month na orderBy otherwise over partitionBy print rank round row_number
 select show sort startswith substr substring sum trim upper when where withColumn withColumnRenamed year"""
+_IMPORTS = {
+    "pyspark.sql": {"functions", "Window"},
+    "pyspark.sql.window": {"Window"},
+    "pyspark.sql.functions": set(_HARMLESS.split()),
+}
 _REACHABLE = (DataFrame, DataFrameNaFunctions, Column, GroupedData, Window, WindowSpec, Row, functions)
 _BUILT_IN = (str, bytes, int, float, list, dict, set, type)
 EXISTING = {name for owner in _REACHABLE + _BUILT_IN for name in dir(owner)}
@@ -49,6 +48,10 @@ def _is_plain(node: ast.AST) -> bool:
         return isinstance(node.ctx, ast.Load)
     if isinstance(node, ast.Constant):
         return "(" not in str(node.value)  # text can be SQL, which needs a bracket to call a function
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        return ast.unparse(node) in _IMPORTS
+    if isinstance(node, ast.alias):
+        return not (node.asname or "").startswith("_")
+    if isinstance(node, ast.Import):  # with no `as`, it would give the whole package a name
+        return all(name.name == "pyspark.sql.functions" and name.asname for name in node.names)
+    if isinstance(node, ast.ImportFrom):
+        return {name.name for name in node.names} <= _IMPORTS.get(node.module or "", set())
     return isinstance(node, _NODES)

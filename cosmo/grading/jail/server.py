@@ -73,7 +73,7 @@ class PipelineServer:
             scratch = tempfile.mkdtemp(dir=self.root)
             cell = Cell(lambda: self._prepare(scratch))
             try:
-                return cell.run(job)
+                return cell.run({**job, "own_engine": True})
             finally:
                 cell.close()
                 remove([scratch])

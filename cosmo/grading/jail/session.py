@@ -1,11 +1,15 @@
 """Serving Sail, and connecting to an engine through Spark Connect. Nothing here depends on the operating system."""
 
 import os
+from types import SimpleNamespace
 from typing import Any
 
+import pyspark.sql
 from pysail.spark import SparkConnectServer
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.session import SparkSession
+
+from . import workarounds
 
 SESSION = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}
 RUNNING: list[Any] = []  # an engine stops when nothing refers to it
@@ -13,6 +17,7 @@ RUNNING: list[Any] = []  # an engine stops when nothing refers to it
 
 def serve_sail() -> int:
     """Returns its port."""
+    workarounds.install()
     os.environ |= {
         "RUST_LOG": "off",
         "TOKIO_WORKER_THREADS": "1",
@@ -35,4 +40,15 @@ def connect(port: int) -> SparkSession:
     for name, value in SESSION.items():
         spark.conf.set(name, value)
     spark.range(2).count()  # the first query is slow, and no program should pay for that
+    _share(spark)
     return spark
+
+
+def _share(spark: SparkSession) -> None:
+    """A script opens a session, quietens its log and stops it. Here it gets this one, which has to outlive it."""
+    for builder in (pyspark.sql.SparkSession.Builder, SparkSession.Builder):
+        builder.getOrCreate = lambda _: spark
+    SparkSession.__enter__ = lambda _: spark
+    SparkSession.__exit__ = lambda *_: None
+    spark.stop = lambda: None
+    spark.sparkContext = SimpleNamespace(setLogLevel=lambda level: None, stop=lambda: None)

@@ -90,7 +90,7 @@ class PipelineTask:
         tables = {
             name: {"columns": columns, "rows": [[row[column] for column in columns] for row in self.tables[name]]}
             for name, columns in self.pipeline.domain.schemas.items()
-            if name in code
+            if name in code.lower()  # SQL may spell it in capitals
         }
         return {"code": code, "tables": tables}
 
