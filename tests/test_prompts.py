@@ -65,7 +65,7 @@ def test_a_prompt_never_ends_inside_a_token(tokenizer, like_qwen, finish):
     if like_qwen:  # its way of splitting text, with a vocabulary learnt here
         problems = [benchmark.get(f"HumanEval/{number}") for number in range(164)]
         tokenizer = Qwen2Tokenizer().train_new_from_iterator([p.stub + p.reference for p in problems], 1500)
-        assert len(tokenizer.tokenize('"""\n')) == 1
+        assert len(tokenizer.tokenize("):\n")) == 1
     prompter = benchmark.prompter(settings, tokenizer)
     for number in range(40):
         (task,) = benchmark.posed(benchmark.get(f"HumanEval/{number}"), settings)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from cosmo.errors import Unavailable
 from cosmo.grading.grader import Grader
-from cosmo.grading.sandbox import check_runnable, find_java, isolation
+from cosmo.grading.sandbox import check_runnable, isolation
+from cosmo.grading.spark import require_spark
 from cosmo.host.hub import check_model
 from cosmo.run.identity import Identity
 from cosmo.run.record import is_finished
@@ -88,7 +89,7 @@ class Study:
             if run.model:
                 check_model(run.model)
             if engine == "spark":
-                find_java()
+                require_spark()
 
     def named(self, experiment: str) -> dict[str, Planned]:
         """The experiment's runs, by the names of their folders."""

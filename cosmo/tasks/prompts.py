@@ -25,8 +25,8 @@ class Prompter:
         self.chat = has_template and settings.prompt_style != "completion"
         # A prompt must not end inside a token. Most tokenizers join a line break to the indent after it, so a prompt
         # ends before its last one. Qwen's joins it to the sign before it, so there the prompt keeps it.
-        line = self._encode("f():")
-        self.line_break = "" if self._encode("f():\n    x")[: len(line)] == line else "\n"
+        line = self._encode("f(x):")
+        self.line_break = "" if self._encode("f(x):\n    x")[: len(line)] == line else "\n"
 
     @property
     def stop_strings(self) -> tuple[str, ...]:
