@@ -22,7 +22,7 @@ from cosmo.correction import Batch, loss_mask, truncated_weight
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode, succeeded
 from cosmo.model import batches
-from cosmo.model.attention import causal_lm
+from cosmo.model.anatomy import causal_lm
 from cosmo.model.engine import Engine, Scores
 from cosmo.model.rollout import RewardScale, Rollout
 from cosmo.store import checkpoints
@@ -125,7 +125,7 @@ class CosmoTrainer(GRPOTrainer):
         elif self.engine.fast_sampling:
             self.rollout.add_completions(list(range(len(prompt_ids))), *self.engine.sample(self.model, prompt_ids))
         else:
-            return self.engine.cut(super()._generate_single_turn(prompt_ids, *args, **kwargs))
+            return self.engine.sample_as_stock(self.model, super()._generate_single_turn, prompt_ids, *args, **kwargs)
         return self.rollout.token_ids(), None, None
 
     def _calculate_rewards(self, *columns: Any) -> Tensor:
@@ -164,7 +164,7 @@ class CosmoTrainer(GRPOTrainer):
             raise ValueError("CosmoTrainer replays text only, and this dataset has images.")
         rollout, rank = self.rollout, self.accelerator.process_index
         if rollout.hidden:
-            logps, entropies, hidden = rollout.as_sampled(batch["completion_ids"].shape[1])
+            logps, entropies, hidden = rollout.as_sampled(batch["completion_ids"])
         else:
             logps, entropies, hidden = self.engine.reread(self.model, batch)
         rollout.batch = batch | {"sampled_entropies": entropies}
@@ -224,7 +224,7 @@ class CosmoTrainer(GRPOTrainer):
             self._scores = None
 
     def _get_per_token_logps_and_entropies(self, *args: Any, **kwargs: Any) -> Scores:
-        return self._scores or super()._get_per_token_logps_and_entropies(*args, **kwargs)
+        return self._scores or self.engine.score_as_stock(*args, **kwargs)
 
     # Logging and resuming
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
 from cosmo.model import linear, sampler
-from cosmo.model.attention import MODEL_TYPES, fits
+from cosmo.model.anatomy import MODEL_TYPES, fits
 from cosmo.model.packed import token_logps
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
@@ -77,7 +77,7 @@ def test_merged_and_prepacked_layers_decode_alike(monkeypatch, options):
 
 def test_models_that_do_not_fit():
     assert not fits(toy.model("mistral", sliding_window=4))
-    assert not fits(toy.model().to(torch.bfloat16))
+    assert not fits(toy.model().to(torch.float16))
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_with_replay_off_it_is_stock_grpo(tmp_path, options, with_lora, fast):
     options = {**options, "optim": "sgd", "learning_rate": 0.3}  # Adam would magnify rounding
     stock = toy.trained(tmp_path, kind=GRPOTrainer, config=GRPOConfig, extra=toy.lora() if with_lora else {}, **options)
     ours = toy.trained(tmp_path, arm="grpo", fast_paths=fast, extra=toy.lora() if with_lora else {}, **options)
-    assert (ours.engine.fast_sampling, ours.engine.fast_scoring) == (fast and "top_k" not in options,) * 2
+    assert (ours.engine.fast_sampling, ours.engine.fast_scoring) == (fast, fast)
     assert max(toy.logged(stock, "grad_norm")) > 0
     # The logged entropy is a mean of micro-batches' means, and the fast path groups the rows otherwise.
     for name in ("reward", "loss", "grad_norm", "completions/mean_length", *(() if fast else ("entropy",))):

@@ -1,53 +1,83 @@
-"""Running a model's own layers with an attention of ours, through `transformers`' attention interface."""
+"""Attention for rows that share a prompt, with one copy of the prompt's keys and values.
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+It is in float32, for which PyTorch never picks cuDNN. That would build and keep a graph for every new shape.
+"""
+
+from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
-from transformers import AttentionInterface
+from torch import Tensor
+from torch.nn.functional import pad, scaled_dot_product_attention
 
-MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3")
+from cosmo.model.anatomy import causal_lm as causal_lm  # where release 0.1 had it
+from cosmo.model.anatomy import fits as fits
 
-
-def causal_lm(model: Any) -> Any:
-    """The model under its data-parallel and PEFT wrappers. LoRA's layers stay in place."""
-    model = model.module if isinstance(model, nn.parallel.DistributedDataParallel) else model
-    return model.get_base_model() if hasattr(model, "get_base_model") else model
+#: Keys and values that were computed earlier, in blocks of [layers, 2, heads, tokens, size]
+Past = Sequence[Tensor]
 
 
-def has_dropout(model: Any) -> bool:
-    layers = any(isinstance(module, nn.Dropout) and module.p > 0 for module in model.modules())
-    config = vars(causal_lm(model).config)
-    return layers or any(value for name, value in config.items() if name.endswith(("dropout", "pdrop")))
+class Band:
+    """Trees of tokens that attend in one call, padded to the largest. A token sees its tree's past and its ancestors.
+
+    Each tree is in depth-first order, so a token's descendants are those from it up to its entry in `ends`.
+    """
+
+    def __init__(self, ends: Sequence[list[int]], pasts: Sequence[Past], device: torch.device) -> None:
+        self.pasts, self.trees = pasts, len(ends)
+        self.tokens, self.width = sum(map(len, ends)), max(map(len, ends))
+        real = [number * self.width + place for number, tree in enumerate(ends) for place in range(len(tree))]
+        self.real = torch.tensor(real, device=device)
+        places = torch.arange(self.width, device=device)
+        padded = torch.tensor([[*tree, *range(len(tree) + 1, self.width + 1)] for tree in ends], device=device)
+        self.bias = _bias((places[:, None] >= places) & (places[:, None] < padded[:, None]))[:, None]
+        self.past_lengths = [sum(block.shape[3] for block in past) for past in pasts]
+        self.past_bias = length_bias(self.past_lengths, device)[:, None, None]
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        query, key, value = map(self._spread, (query, key, value))
+        if any(self.past_lengths):
+            mixed = self._attend_with_past(query, key, value, self._past(layer))
+        else:
+            groups = query.shape[1] // key.shape[1]
+            if groups > 1:  # with a mask, a GPU's fused kernel needs a key head for each query head
+                key, value = key.repeat_interleave(groups, dim=1), value.repeat_interleave(groups, dim=1)
+            mixed = scaled_dot_product_attention(query, key, value, self.bias)
+        mixed = mixed.transpose(1, 2).flatten(0, 1)
+        return mixed if self.trees == 1 else mixed.index_select(0, self.real)
+
+    def _spread(self, tokens: Tensor) -> Tensor:
+        """From [tokens, heads, size] to [trees, heads, width, size]."""
+        if self.trees > 1:
+            tokens = tokens.new_zeros(self.trees * self.width, *tokens.shape[1:]).index_copy(0, self.real, tokens)
+        return tokens.unflatten(0, (self.trees, self.width)).transpose(1, 2)
+
+    def _past(self, layer: int) -> Tensor:
+        """[2, trees, heads, longest past, size]"""
+        if self.trees == 1:
+            return torch.cat([block[layer] for block in self.pasts[0]], dim=2).float()[:, None]
+        nothing = next(past[0] for past in self.pasts if past)[layer, :, :, :0]
+        joined = [torch.cat([nothing, *(block[layer] for block in past)], dim=2) for past in self.pasts]
+        longest = max(self.past_lengths)
+        return torch.stack([pad(past, (0, 0, 0, longest - past.shape[2])) for past in joined], dim=1).float()
+
+    def _attend_with_past(self, query: Tensor, key: Tensor, value: Tensor, past: Tensor) -> Tensor:
+        """Written out, since the fused kernel would also work out gradients for the past, which is most of it."""
+        shape = query.shape
+        # The query heads that share a key head act as more of its positions.
+        query = (query * shape[-1] ** -0.5).reshape(self.trees, key.shape[1], -1, shape[-1])
+        on_past = query @ past[0].mT
+        if self.trees > 1:
+            on_past = on_past + self.past_bias
+        on_tree = (query @ key.mT).unflatten(2, (-1, self.width)) + self.bias[:, None]
+        weights = torch.cat([on_past, on_tree.flatten(2, 3)], dim=-1).softmax(dim=-1)
+        on_past, on_tree = weights.split_with_sizes([past.shape[3], self.width], dim=-1)
+        return (on_past @ past[1] + on_tree @ value).view(shape)
 
 
-def fits(model: Any) -> bool:
-    config = causal_lm(model).config
-    return (
-        config.model_type in MODEL_TYPES
-        and type(causal_lm(model)).__module__.startswith("transformers.models.")
-        and not getattr(config, "sliding_window", None)
-        and config.rope_parameters.get("rope_type", "default") in ("default", "llama3", "linear")
-        and all(adapter.peft_type == "LORA" for adapter in getattr(model, "peft_config", {}).values())
-        and all(p.device.type == "cpu" and p.dtype == torch.float32 for p in model.parameters())
-    )
+def length_bias(lengths: Sequence[int], device: torch.device) -> Tensor:
+    """[rows, longest], which hides the padding on the right."""
+    return _bias(torch.arange(max(lengths), device=device) < torch.tensor(lengths, device=device)[:, None])
 
 
-@contextmanager
-def own_attention(model: Any) -> Iterator[None]:
-    """Inside, a call with `attend=f` has f(layer, query, key, value, scale) do its attention."""
-    config = causal_lm(model).config
-    previous, config._attn_implementation = config._attn_implementation, "cosmo"
-    try:
-        yield
-    finally:
-        config._attn_implementation = previous
-
-
-def _dispatch(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: None, **kwargs: Any) -> tuple[Tensor, None]:
-    return kwargs["attend"](module.layer_idx, query, key, value, kwargs["scaling"]), None
-
-
-AttentionInterface.register("cosmo", _dispatch)
+def _bias(visible: Tensor) -> Tensor:
+    return torch.zeros_like(visible, dtype=torch.float32).masked_fill_(~visible, -torch.inf)

@@ -6,12 +6,15 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from cosmo.correction import Batch
-from cosmo.model import decode, packed, sampler
-from cosmo.model.attention import causal_lm, fits, has_dropout
+from cosmo.model import activated, decode, draws, packed, sampler
+from cosmo.model.anatomy import causal_lm, fits, has_dropout
 from cosmo.model.batches import unpad
+from cosmo.model.lower import LowerOutputs
+from cosmo.model.network import Network
 
 Scores = tuple[Tensor, Tensor, Tensor | None]  # log-probabilities, entropies, and a mixture of experts' own loss
 _PLAIN_GENERATION = {"do_sample", "temperature", "top_p", "top_k", "repetition_penalty", "use_cache", "max_length"}
@@ -20,13 +23,19 @@ _PLAIN_GENERATION |= {"max_new_tokens", "output_attentions", "output_hidden_stat
 
 class Engine:
     def __init__(self, trainer: Any, stock_scores: Callable[..., Scores]) -> None:
-        """It keeps settings alone. Each call is given the model, which `train()` may wrap."""
+        """It keeps no model. Each call is given the model, which `train()` may wrap."""
         tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
         self.args, self.pad_id = trainer.args, tokenizer.pad_token_id
         self.ends = sampler.ending(tokenizer, trainer.eos_token_ids, self.args.stop_strings or ())
         self.has_dropout = has_dropout(trainer.model)
         self.fast_sampling, self.fast_scoring = _choose_paths(trainer)
         self._stock_scores, self._has_experts = stock_scores, trainer.aux_loss_enabled
+        self.lower = LowerOutputs()
+        self._dtype = torch.bfloat16 if self.args.bf16 else None
+        self._multiple = trainer.pad_to_multiple_of or 1
+        # In bfloat16, rounding alone soon parts the samples from stock TRL's, so its slow way to draw buys nothing.
+        in_float32 = (self._dtype or causal_lm(trainer.model).dtype) == torch.float32
+        self.draws_as_stock = in_float32 and not activated.invocation(trainer.model)
 
     @property
     def wants_groups_together(self) -> bool:
@@ -39,19 +48,48 @@ class Engine:
         self, model: Any, prompts: list[list[int]], pick: decode.Pick | None = None
     ) -> tuple[list[decode.Completion], Tensor | None]:
         """A completion for each prompt and, on the fast path, its pooled hidden state."""
-        pick = pick or _stock_pick(len(prompts))
-        arguments = (model, prompts, self.args.max_completion_length, self.args.temperature, pick, self.ends)
+        pick = pick or draws.trainers_pick(self.args, len(prompts), self.draws_as_stock)
+        arguments = (prompts, self.args.max_completion_length, self.args.temperature, pick, self.ends)
         if self.fast_sampling:
-            return decode.decode(*arguments)
+            with torch.no_grad():
+                return decode.decode(Network(model, self._dtype), *arguments, self.lower if self.fast_scoring else None)
         with _without_dropout(model):
-            return sampler.generate(*arguments, self.pad_id), None
+            return sampler.generate(model, *arguments, self.pad_id), None
 
-    def cut(self, generated: tuple[Any, Any, Any]) -> tuple[Any, ...]:
-        """TRL's ids, log-probabilities and masks, with each row ended at its first stop string."""
+    def sample_as_stock(self, model: Any, generate: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """TRL's ids, log-probabilities and masks, with each row ended at its first stop string.
+
+        TRL has no way to give `generate` stop strings, which need a tokenizer, or an activated adapter's offsets.
+        """
+        stock = model.generate
+
+        def steered(input_ids: Tensor, **options: Any) -> Tensor:
+            def stop(ids: Tensor, scores: Tensor, **_: Any) -> Tensor:
+                written = ids[:, input_ids.shape[1] :].tolist()
+                return torch.tensor([self.ends(row) for row in written], device=ids.device)
+
+            if self.args.stop_strings:
+                options["stopping_criteria"] = [stop]
+            return stock(input_ids=input_ids, **options, **activated.offsets(model, len(input_ids)))
+
+        with _replaced(model, "generate", steered):
+            generated = generate(*args, **kwargs)
         if not self.args.stop_strings:
             return generated
+        # What follows a stop string is padding or, from vLLM and continuous batching, more text.
         lengths = [next((n for n in range(1, len(ids)) if self.ends(ids[:n])), len(ids)) for ids in generated[0]]
         return tuple(rows and [row[:n] for row, n in zip(rows, lengths, strict=True)] for rows in generated)
+
+    def score_as_stock(
+        self, model: Any, ids: Tensor, mask: Tensor, logits_to_keep: int, *args: Any, **kwargs: Any
+    ) -> Scores:
+        """TRL's own, but that `peft` is told where the kit's activated adapter starts."""
+
+        def add(module: Any, inputs: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+            return inputs, named | activated.offsets(model, len(named["input_ids"]), logits_to_keep)
+
+        with model.register_forward_pre_hook(add, with_kwargs=True) if activated.invocation(model) else nullcontext():
+            return self._stock_scores(model, ids, mask, logits_to_keep, *args, **kwargs)
 
     def score(self, model: Any, batch: Batch) -> Scores:
         return self._score_packed(model, batch) if self.fast_scoring else self._score_padded(model, batch)
@@ -77,11 +115,15 @@ class Engine:
         return logps, entropies, torch.cat(states)
 
     def _score_padded(self, model: Any, batch: Batch) -> Scores:
+        ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
+        mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
+        # TRL pads its own batches to a multiple, so that cuDNN meets few shapes. Night batches need that too.
+        left = (-ids.shape[1] % self._multiple, 0)
         with _true_positions(causal_lm(model).base_model):
-            return self._stock_scores(
+            return self.score_as_stock(
                 model,
-                torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1),
-                torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1),
+                pad(ids, left, value=self.pad_id),
+                pad(mask, left),
                 batch["completion_ids"].shape[1],
                 batch_size=self.args.per_device_train_batch_size,
                 compute_entropy=True,
@@ -96,9 +138,15 @@ class Engine:
         rows = mask.any(dim=1)
         prompts = unpad(batch["prompt_ids"][rows], batch["prompt_mask"][rows])
         completions = unpad(batch["completion_ids"][rows], mask[rows])
-        # With no row left, one token is scored and unused: every weight still gets its gradient, of zero.
-        logps, entropies = packed.token_logps(model, prompts or [[0]], completions or [[0]], self.args.temperature)
-        zeros = torch.zeros(mask.shape)
+        recompute = bool(self.args.activation_checkpointing or causal_lm(model).is_activation_checkpointing)
+
+        def compute() -> tuple[Tensor, Tensor]:
+            # With no row left, one token is scored and unused: every weight still gets its gradient, of zero.
+            arguments = (prompts or [[0]], completions or [[0]], self.args.temperature, self.lower, recompute)
+            return packed.score(Network(model, self._dtype), *arguments)
+
+        logps, entropies = _as_forward_pass(model, compute)
+        zeros = logps.new_zeros(mask.shape)
         skipped_logps = batch.get("old_per_token_logps", zeros)
         skipped_entropies = batch.get("sampled_entropies", zeros)[:, : mask.shape[1]]
         return skipped_logps.masked_scatter(mask, logps), skipped_entropies.masked_scatter(mask, entropies), None
@@ -112,25 +160,36 @@ def shapes_sampling(args: Any) -> bool:
 def _choose_paths(trainer: Any) -> tuple[bool, bool]:
     """Whether sampling, and scoring, can take the fast path and still do just what TRL would."""
     args, model = trainer.args, causal_lm(trainer.model)
-    if not args.fast_paths or not fits(trainer.model) or has_dropout(trainer.model) or args.bf16 or args.fp16:
+    if not args.fast_paths or not fits(trainer.model) or has_dropout(trainer.model):
+        return False, False
+    if args.fp16 or args.cast_lm_head_to_fp32:
         return False, False
     if args.use_vllm or trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or args.torch_compile or trainer.tools:
         return False, False
     declared = {name for name in model.generation_config.to_diff_dict() if not name.endswith(("_id", "_config"))}
-    unusual = shapes_sampling(args) or declared - _PLAIN_GENERATION or args.use_transformers_continuous_batching
+    unusual = args.repetition_penalty != 1 or args.generation_kwargs or declared - _PLAIN_GENERATION
     uses_entropy = args.entropy_coef or args.use_adaptive_entropy or args.top_entropy_quantile < 1
-    recomputes = args.activation_checkpointing or args.gradient_checkpointing or model.is_activation_checkpointing
-    return not unusual, not (uses_entropy or recomputes)
+    return not (unusual or args.use_transformers_continuous_batching), not uses_entropy
 
 
-def _stock_pick(rows_in_batch: int) -> decode.Pick:
-    """Draws for the whole batch, finished rows included, as `generate` does: so a seed gives stock TRL's samples."""
+def _as_forward_pass(model: Any, compute: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """Data parallelism averages the gradients only of what has gone through its own `forward`."""
+    if not isinstance(model, nn.parallel.DistributedDataParallel):
+        return compute()
+    with _replaced(model.module, "forward", lambda _: compute()):
+        return model(None)
 
-    def pick(logps: Tensor, rows: Tensor, step: int) -> Tensor:
-        odds = logps.new_ones(rows_in_batch, logps.shape[1]).index_copy_(0, rows, logps.exp())
-        return torch.multinomial(odds, 1)[rows, 0]
 
-    return pick
+@contextmanager
+def _replaced(module: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
+    own = vars(module).get(name)  # `accelerate` and TRL replace methods too
+    vars(module)[name] = method
+    try:
+        yield
+    finally:
+        del vars(module)[name]
+        if own:
+            vars(module)[name] = own
 
 
 @contextmanager

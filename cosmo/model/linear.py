@@ -1,56 +1,129 @@
-"""Linear layers for decoding, where the weights stand still and each product has only a few rows."""
+"""Linear layers that read one input, as a single product with their LoRA added."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
 from peft.tuners import lora
+from peft.tuners.lora.variants import ALoraLinearVariant
 from torch import Tensor, nn
 
-from cosmo.host.machine import memory_gb
-
-MIN_WEIGHTS = 100_000  # a smaller layer gains nothing
-TYPICAL_ROWS = 16
+MIN_WEIGHTS = 100_000  # a smaller layer gains nothing from being packed
+TYPICAL_ROWS = 32
 
 
-@contextmanager
-def frozen_layers(model: Any) -> Iterator[None]:
-    """Inside, each large layer uses a copy of its weight with LoRA merged in, laid out in advance for oneDNN."""
-    layers = list(_layers(model)) if torch.backends.mkldnn.is_available() else []
-    if layers and sum(layer.weight.nbytes for layer in layers) > memory_gb() * 2**30 / 4:
-        layers = []
-    try:
-        for layer in layers:
-            weight = torch.ops.mkldnn._reorder_linear_weight(_merged(layer), TYPICAL_ROWS)
-            vars(layer)["forward"] = partial(_forward, weight, layer.bias)
-        yield
-    finally:
-        for layer in layers:
-            vars(layer).pop("forward", None)
+class Packed:
+    """Frozen weights, laid out once for oneDNN. Unpacked, it lays them out again for every product."""
+
+    def __init__(self, layers: Sequence[Any], dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        self.weight = _pack(_stacked(layers, dtype))
+        self.bias = None if layers[0].bias is None else torch.cat([layer.bias.detach() for layer in layers]).to(dtype)
+        self._transposed: Tensor | None = None  # made only for layers that a gradient passes through
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+
+    def backward(self, gradient: Tensor, layers: Sequence[Any]) -> Tensor:
+        if self._transposed is None:
+            self._transposed = _pack(_stacked(layers, self.dtype).T.contiguous())
+        return torch.ops.mkldnn._linear_pointwise(gradient, self._transposed, None, "none", [], "")
 
 
-def _layers(module: Any) -> Iterator[Any]:
-    plain_lora = type(module) is lora.Linear and not (
-        module.lora_variant or module.merged or module.disable_adapters or any(module.lora_bias.values())
+class Projection:
+    """Made anew for each pass, since it holds the adapters' weights as they are now.
+
+    `packs` keeps packed weights under `place`. It is None where the weights need a gradient, or oneDNN is not there.
+    """
+
+    def __init__(
+        self, modules: Sequence[Any], dtype: torch.dtype, packs: dict[Hashable, Packed] | None, place: Hashable
+    ) -> None:
+        self.dtype = dtype
+        self.layers = [module.base_layer if _is_plain_lora(module) else module for module in modules]
+        self.adapter = _joined_adapters(modules, dtype)
+        self.packed = None
+        if packs is not None and _worth_packing(self.layers):
+            if place not in packs:
+                packs[place] = Packed(self.layers, dtype)
+            self.packed = packs[place]
+
+    def __call__(self, inputs: Tensor, adapted: bool = True) -> Tensor:
+        inputs = inputs.to(self.dtype)
+        outputs = self._base(inputs)
+        if self.adapter is None or not adapted:
+            return outputs
+        down, up = self.adapter
+        return torch.addmm(outputs, inputs @ down, up)
+
+    def _base(self, inputs: Tensor) -> Tensor:
+        if self.packed is None:
+            with torch.autocast(inputs.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+                outputs = [layer(inputs) for layer in self.layers]
+            return torch.cat(outputs, dim=1) if len(outputs) > 1 else outputs[0]
+        if inputs.requires_grad:
+            return _FrozenProduct.apply(inputs, self.packed, self.layers)
+        return self.packed.forward(inputs)
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """oneDNN's product has no derivative of its own. Only the input needs one, so nothing has to be saved."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, packed: Packed, layers: Sequence[Any]) -> Tensor:
+        ctx.packed, ctx.layers = packed, layers
+        return packed.forward(inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.packed.backward(gradient.contiguous(), ctx.layers), None, None
+
+
+def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
+    if device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def _worth_packing(layers: Sequence[Any]) -> bool:
+    return (
+        all(type(layer) is nn.Linear for layer in layers)
+        and len({layer.bias is None for layer in layers}) == 1
+        and sum(layer.weight.numel() for layer in layers) > MIN_WEIGHTS
     )
-    if not (plain_lora or type(module) is nn.Linear):
-        for child in module.children():
-            yield from _layers(child)
-    elif module.weight.numel() > MIN_WEIGHTS and "forward" not in vars(module):
-        yield module
 
 
-def _merged(layer: Any) -> Tensor:
-    weight = layer.weight
-    for name in getattr(layer, "active_adapters", ()):
-        if name in layer.lora_A:
-            weight = torch.addmm(
-                weight, layer.lora_B[name].weight, layer.lora_A[name].weight, alpha=layer.scaling[name]
-            )
-    return weight
+def _stacked(layers: Sequence[Any], dtype: torch.dtype) -> Tensor:
+    weights = [layer.weight.detach() for layer in layers]
+    return (torch.cat(weights) if len(weights) > 1 else weights[0]).to(dtype)
 
 
-def _forward(weight: Tensor, bias: Tensor | None, inputs: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+
+
+def _is_plain_lora(module: Any) -> bool:
+    """Any other kind, such as DoRA, is left to its own `forward`."""
+    return (
+        type(module) is lora.Linear
+        and all(isinstance(variant, ALoraLinearVariant) for variant in module.lora_variant.values())
+        and not (module.merged or module.disable_adapters or any(module.lora_bias.values()))
+    )
+
+
+def _joined_adapters(modules: Sequence[Any], dtype: torch.dtype) -> tuple[Tensor, Tensor] | None:
+    """Every module's A side by side, and their B down a diagonal.
+
+    They are not merged into the weights, where bfloat16 would round most of what they have learnt away.
+    """
+    if not any(map(_is_plain_lora, modules)):
+        return None
+    downs, ups = [], []
+    for module in modules:
+        names = [name for name in module.active_adapters if name in module.lora_A] if _is_plain_lora(module) else []
+        downs += [module.lora_A[name].weight for name in names]
+        scaled = [module.lora_B[name].weight.T * module.scaling[name] for name in names]
+        ups.append(torch.cat(scaled) if scaled else module.weight.new_zeros(0, module.out_features))
+    if not downs:
+        return None
+    return torch.cat(downs).T.to(dtype), torch.block_diag(*ups).to(dtype)

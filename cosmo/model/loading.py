@@ -8,7 +8,8 @@ import transformers
 from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from cosmo.errors import CosmoError
+from cosmo.errors import CosmoError, require
+from cosmo.model.activated import AT_THE_LAST_TOKEN
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
 
@@ -34,8 +35,25 @@ def add_adapter(model: Any, compute: Compute, seed: int, name: str | None) -> An
     model.name_or_path = model.config.name_or_path = name  # the adapter then names its base as the user did
     torch.manual_seed(seed)
     rank = compute.lora_rank
-    config = LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM")
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=2 * rank,
+        target_modules="all-linear",
+        exclude_modules=_lower_layers(model, compute.trained_layers),
+        alora_invocation_tokens=AT_THE_LAST_TOKEN if compute.adapter == "activated" else None,
+        task_type="CAUSAL_LM",
+    )
     return get_peft_model(model, config)
+
+
+def _lower_layers(model: Any, trained: int | None) -> str | None:
+    """A pattern for the modules below the top `trained` layers. `layers_to_transform` cannot go with "all-linear"."""
+    if trained is None:
+        return None
+    layers = model.config.get_text_config().num_hidden_layers
+    require(trained <= layers, f"trained_layers is {trained}, but the model has only {layers} layers")
+    numbers = "|".join(map(str, range(layers - trained)))
+    return rf"\D*\.({numbers})\..*" if numbers else None
 
 
 def load_adapter(model: Any, folder: Path, trainable: bool = False) -> Any:

@@ -1,79 +1,96 @@
-"""Scoring completions with each prompt computed once, no padding, and the LM head on completion tokens alone."""
+"""Scoring completions with no padding, shared tokens computed once, and the LM head on completion tokens alone."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from torch.nn.utils.rnn import pad_sequence
 
-from cosmo.model.attention import own_attention
+from cosmo.model.forest import Forest, Ids
+from cosmo.model.lower import LowerOutputs
+from cosmo.model.network import Network
 
-Ids = Sequence[int]
-
-
-class Forest:
-    """Rows packed into one line of tokens: a tree for each distinct prompt, whose branches are its completions.
-
-    Only attention sees the trees apart. There a token attends to its trunk, and to what precedes it in its branch.
-    """
-
-    def __init__(self, prompts: Sequence[Ids], completions: Sequence[Ids]) -> None:
-        trees: dict[tuple[int, ...], list[int]] = {}
-        for row, prompt in enumerate(prompts):
-            trees.setdefault(tuple(prompt), []).append(row)
-        tokens: list[int] = []
-        positions: list[int] = []
-        self.tree_of = [0] * len(prompts)
-        self.predictors: list[list[int]] = [[] for _ in prompts]  # where each completion token is predicted
-        branches = []
-        for tree, (trunk, rows) in enumerate(trees.items()):
-            tokens += trunk
-            positions += range(len(trunk))
-            fork, branch = len(tokens) - 1, [0] * len(trunk)
-            for row in rows:
-                fed = completions[row][:-1]
-                self.tree_of[row], self.predictors[row] = tree, [fork, *range(len(tokens), len(tokens) + len(fed))]
-                tokens += fed
-                positions += range(len(trunk), len(trunk) + len(fed))
-                branch += [row + 1] * len(fed)
-            branches.append(torch.tensor(branch))
-        self.inputs = {
-            "input_ids": torch.tensor([tokens]),
-            "position_ids": torch.tensor([positions]),
-            "use_cache": False,
-        }
-        grid = pad_sequence(branches, batch_first=True, padding_value=-1)
-        self.real = grid >= 0
-        self._places = self.real.flatten().nonzero()[:, 0]
-        visible = ((grid[:, None, :] == 0) | (grid[:, None, :] == grid[:, :, None])).tril()
-        self._bias = torch.zeros(visible.shape).masked_fill_(~visible, -torch.inf)[:, None]
-
-    def spread(self, packed: Tensor) -> Tensor:
-        """From [1, heads, tokens, size] to [trees, heads, longest tree, size]."""
-        tokens = packed[0].transpose(0, 1)
-        grid = tokens.new_zeros(self.real.numel(), *tokens.shape[1:]).index_copy(0, self._places, tokens)
-        return grid.unflatten(0, self.real.shape).transpose(1, 2)
-
-    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-        query, key, value = map(self.spread, (query, key, value))
-        mixed = scaled_dot_product_attention(query, key, value, self._bias, scale=scale, enable_gqa=True)
-        return mixed.transpose(1, 2).flatten(0, 1).index_select(0, self._places)[None]
+HEAD_ROWS = 64  # whose logits are held at once, where the head is frozen
 
 
 def token_logps(
     model: Any, prompts: Sequence[Ids], completions: Sequence[Ids], temperature: float = 1.0
 ) -> tuple[Tensor, Tensor]:
     """The log-probability and the entropy at each completion token, all rows end to end. No row may be empty."""
-    forest = Forest(prompts, completions)
-    keep = torch.tensor([place for row in forest.predictors for place in row])
-    with own_attention(model):
-        logits = model(**forest.inputs, logits_to_keep=keep, attend=forest.attend).logits[0]
-    logps = (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
-    chosen = torch.tensor([token for completion in completions for token in completion])
-    return logps.gather(1, chosen[:, None])[:, 0], torch.cat([entropy(part) for part in logps.detach().split(32)])
+    return score(Network(model), prompts, completions, temperature)
+
+
+def score(
+    network: Network,
+    prompts: Sequence[Ids],
+    completions: Sequence[Ids],
+    temperature: float,
+    lower: LowerOutputs | None = None,
+    recompute: bool = False,
+) -> tuple[Tensor, Tensor]:
+    written = [completion[:-1] for completion in completions]  # the last token predicts nothing
+    forest = Forest(network, prompts, written)
+    if lower and network.frozen_layers:
+        hidden, layers = lower.of(network, forest, prompts, written), slice(network.frozen_layers, None)
+    else:
+        hidden, layers = network.embed(forest.tokens), slice(None)
+    hidden = network.run(hidden, forest.positions, forest.attend, layers, recompute=recompute)
+
+    # Where each completion token is predicted. Rows that have been alike so far have it in common.
+    places = [
+        place for trunk, branch in zip(forest.trunks, forest.branches, strict=True) for place in (trunk[-1], *branch)
+    ]
+    tokens = [token for completion in completions for token in completion]
+    token_at = dict(zip(places, tokens, strict=True))
+    number = {place: index for index, place in enumerate(token_at)}
+    hidden = network.norm(hidden[network.tensor(list(token_at))])
+    rows, chosen = network.tensor([number[place] for place in places]), network.tensor(tokens)
+    if network.head.packed and not network.head.adapter:
+        return _through_frozen_head(network, hidden, rows, chosen, network.tensor(list(token_at.values())), temperature)
+    logps = all_logps(network, hidden, temperature)
+    return logps[rows, chosen], torch.cat([entropy(part) for part in logps.detach().split(HEAD_ROWS)])[rows]
+
+
+def all_logps(network: Network, hidden: Tensor, temperature: float) -> Tensor:
+    logits = network.head(hidden).float()
+    return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
+
+
+def probabilities(logps: Tensor) -> Tensor:
+    """`exp` goes through MKL, which takes twice as long as this on AMD's processors."""
+    return (logps * math.log2(math.e)).exp2_()
 
 
 def entropy(logps: Tensor) -> Tensor:
-    return -torch.linalg.vecdot(logps.exp(), logps.clamp(min=-1e4))
+    return -torch.linalg.vecdot(probabilities(logps), logps.clamp(min=-1e4))
+
+
+def _through_frozen_head(
+    network: Network, hidden: Tensor, rows: Tensor, chosen: Tensor, anchors: Tensor, temperature: float
+) -> tuple[Tensor, Tensor]:
+    """Keeps no logits for the backward pass: they are larger than all the layers' activations together.
+
+    A log-probability's gradient is its token's vector in the head, less the mean of all the vectors under the policy.
+    That mean is taken relative to an anchor, a token chosen at that place, or bfloat16 would lose it for a sure token.
+    """
+    head = network.head
+    assert head.packed
+    values = hidden.new_empty(len(rows))
+    entropies, means = [], []
+    with torch.no_grad():
+        for start in range(0, len(hidden), HEAD_ROWS):
+            part = slice(start, start + HEAD_ROWS)
+            logps = all_logps(network, hidden[part].detach(), temperature)
+            here = (rows >= part.start) & (rows < part.stop)
+            values[here] = logps[rows[here] - start, chosen[here]]
+            odds = probabilities(logps)
+            entropies.append(-logps.mul_(odds).sum(dim=-1))
+            if hidden.requires_grad:
+                odds[torch.arange(len(odds), device=odds.device), anchors[part]] -= 1
+                means.append(head.packed.backward(odds.to(network.dtype), head.layers))
+    if hidden.requires_grad:
+        vectors = head.layers[0].weight
+        slopes = (vectors[chosen].float() - vectors[anchors[rows]].float() - torch.cat(means)[rows]) / temperature
+        values = values + ((hidden - hidden.detach())[rows] * slopes).sum(dim=-1)  # adds zero, with that gradient
+    return values, torch.cat(entropies)[rows]

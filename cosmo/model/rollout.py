@@ -79,12 +79,12 @@ class Rollout:
     def token_ids(self) -> list[list[int]]:
         return [completion.ids for completion in _in_order(self.completions)]
 
-    def as_sampled(self, width: int) -> tuple[Tensor, Tensor, Tensor]:
+    def as_sampled(self, completion_ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The log-probabilities, entropies and pooled hidden states that the fast path noted while it sampled."""
-        rows = _in_order(self.completions)
+        rows, width = _in_order(self.completions), completion_ids.shape[1]
         logps = pad([row.logps + [0.0] * (width - len(row.ids)) for row in rows])
         entropies = pad([row.entropies + [0.0] * (width - len(row.ids)) for row in rows])
-        return logps, entropies, torch.stack(_in_order(self.hidden))
+        return logps.to(completion_ids.device), entropies.to(completion_ids.device), torch.stack(_in_order(self.hidden))
 
     def make_episodes(self, batch: Batch, rewards: Tensor, tds: Tensor, step: int) -> None:
         """A row that no reward function scored, or that TRL masked out, gives none."""

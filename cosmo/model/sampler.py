@@ -1,17 +1,26 @@
 """Sampling from a policy outside training. A seed gives the same samples on the fast path and the plain one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import GenerationConfig
 
-from cosmo.model.attention import causal_lm, fits
+from cosmo.model import activated
+from cosmo.model.anatomy import causal_lm, fits
 from cosmo.model.decode import Completion, Pick, decode, record
+from cosmo.model.draws import draw_tokens as draw_tokens
+from cosmo.model.draws import seeded_pick
+from cosmo.model.network import Network
+from cosmo.model.packed import entropy
 
-CACHE_BYTES = 2**30  # a batch's keys and values stay under this
+CACHE_BYTES = 2**29  # a batch's keys and values stay under this...
+GPU_CACHE_BYTES = 2**31  # ...and under this on a GPU, which gains more from a large batch
 MAX_ROWS = 256
+# cuDNN builds a graph for each new shape and keeps it in the host's memory, and every token written is a new shape.
+_NOT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def ending(tokenizer: Any, eos_ids: Sequence[int], stop_strings: Sequence[str]) -> Callable[[list[int]], bool]:
@@ -27,6 +36,7 @@ def ending(tokenizer: Any, eos_ids: Sequence[int], stop_strings: Sequence[str]) 
     return ends
 
 
+@torch.no_grad()
 def sample(
     model: Any,
     tokenizer: Any,
@@ -40,28 +50,20 @@ def sample(
 ) -> list[Completion]:
     """A completion for each prompt; at temperature 0, the greedy one. The global generator is left alone."""
     ids = tokenizer(list(prompts))["input_ids"] if prompts else []
-    draws = torch.rand(len(ids), new_tokens, generator=torch.Generator().manual_seed(seed))
+    draws = torch.rand(len(ids), new_tokens, generator=torch.Generator().manual_seed(seed), device="cpu")
     declared = causal_lm(model).generation_config.eos_token_id
     ends = ending(
         tokenizer, [tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])], stop_strings
     )
-    order = sorted(range(len(ids)), key=lambda row: (len(ids[row]), ids[row]), reverse=True)
     completions: dict[int, Completion] = {}
-    was_training, fast = model.training, fast and fits(model)
+    was_training = model.training
     model.eval()
     try:
-        while order:
-            count = max(1, min(MAX_ROWS, CACHE_BYTES // (_bytes_per_token(model) * (len(ids[order[0]]) + new_tokens))))
-            batch, order = order[:count], order[count:]
-            arguments = (
-                model,
-                [ids[row] for row in batch],
-                new_tokens,
-                temperature or 1.0,
-                _pick(draws[batch], temperature),
-                ends,
-            )
-            done = decode(*arguments)[0] if fast else generate(*arguments, tokenizer.pad_token_id)
+        network = Network(model) if ids and fast and fits(model) else None
+        for batch in _batches(model, ids, new_tokens, shares_prompts=network is not None):
+            pick = seeded_pick(draws[batch], temperature)
+            arguments = ([ids[row] for row in batch], new_tokens, temperature or 1.0, pick, ends)
+            done = decode(network, *arguments)[0] if network else generate(model, *arguments, tokenizer.pad_token_id)
             completions.update(zip(batch, done, strict=True))
             on_batch(len(batch))
     finally:
@@ -69,28 +71,31 @@ def sample(
     return [completions[row] for row in range(len(ids))]
 
 
+def _batches(model: Any, prompts: list[list[int]], new_tokens: int, shares_prompts: bool) -> Iterator[list[int]]:
+    """Rows with prompts of like length, as many at a time as there is room for."""
+    room = (CACHE_BYTES if model.device.type == "cpu" else GPU_CACHE_BYTES) // _bytes_per_token(model)
+    batch: list[int] = []
+    tokens = 0
+    for row in sorted(range(len(prompts)), key=lambda row: (len(prompts[row]), prompts[row]), reverse=True):
+        if batch and shares_prompts and prompts[row] == prompts[batch[-1]]:
+            tokens += new_tokens
+        else:
+            tokens += len(prompts[batch[0] if batch else row]) + new_tokens  # padded to the first, the longest
+        if batch and (tokens > room or len(batch) == MAX_ROWS):
+            yield batch
+            batch, tokens = [], len(prompts[row]) + new_tokens
+        batch.append(row)
+    if batch:
+        yield batch
+
+
 def _bytes_per_token(model: Any) -> int:
     config = causal_lm(model).config.get_text_config()
     shared = (getattr(config, "num_key_value_heads", None) or config.num_attention_heads) / config.num_attention_heads
-    return int(2 * config.num_hidden_layers * config.hidden_size * shared * model.dtype.itemsize)
+    return int(2 * config.num_hidden_layers * config.hidden_size * shared * torch.float32.itemsize)
 
 
-def draw_tokens(logps: Tensor, uniform: Tensor) -> Tensor:
-    """A token for each row, given a column of draws from [0, 1)."""
-    totals = logps.exp().cumsum(dim=-1)
-    marks = uniform.to(totals.device) * totals[:, -1:]
-    return torch.searchsorted(totals, marks, right=True)[:, 0].clamp(max=logps.shape[1] - 1)
-
-
-def _pick(draws: Tensor, temperature: float) -> Pick:
-    """Each row has its own uniform draws, so a sample does not depend on the batch that it falls in."""
-
-    def pick(logps: Tensor, rows: Tensor, step: int) -> Tensor:
-        return logps.argmax(dim=-1) if temperature == 0 else draw_tokens(logps, draws[rows, step, None])
-
-    return pick
-
-
+@sdpa_kernel(_NOT_CUDNN)
 def generate(
     model: Any,
     prompts: list[list[int]],
@@ -101,14 +106,16 @@ def generate(
     pad: int,
 ) -> list[Completion]:
     """The plain path: `generate`, steered so that it takes the tokens that `pick` takes."""
-    completions, going = [Completion() for _ in prompts], torch.ones(len(prompts), dtype=torch.bool)
+    completions = [Completion() for _ in prompts]
+    going = torch.ones(len(prompts), dtype=torch.bool, device=model.device)
     width = max(map(len, prompts))
 
     def steer(input_ids: Tensor, scores: Tensor) -> Tensor:
         rows = going.nonzero()[:, 0]
         logps = (scores[rows].float() / temperature).log_softmax(dim=-1)
         tokens = pick(logps, rows, input_ids.shape[1] - width)
-        for row in record(completions, rows, tokens, logps):
+        record(completions, rows.tolist(), tokens, logps, entropy(logps))
+        for row in rows.tolist():
             going[row] = not ends(completions[row].ids)
         scores = torch.zeros_like(scores)
         scores[rows, tokens] = 1.0
@@ -121,6 +128,7 @@ def generate(
             max_new_tokens=new_tokens, do_sample=False, repetition_penalty=1.0, pad_token_id=pad, use_cache=True
         ),
         logits_processor=[steer],
-        stopping_criteria=[lambda input_ids, scores, **_: ~going.to(input_ids.device)],
+        stopping_criteria=[lambda input_ids, scores, **_: ~going],
+        **activated.offsets(model, len(prompts)),
     )
     return completions

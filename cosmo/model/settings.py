@@ -10,7 +10,12 @@ from cosmo.host.ranges import Positive
 class Compute:
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """`auto` is a GPU if there is one, except for the tiny policy, whose steps are too short to gain from it."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Of a pretrained model's weights. `auto` is bfloat16 on a CUDA card that supports it, and else float32."""
+    dtype: Literal["auto", "fastest", "float32", "bfloat16"] = "auto"
+    """Of a pretrained model's weights. `auto` is bfloat16 on a CUDA card that supports it, and else float32.
+    `fastest` is also bfloat16 on a processor that has instructions for it."""
     lora_rank: Positive = 8
     """The rank of a pretrained model's adapter."""
+    adapter: Literal["lora", "activated"] = "lora"
+    """An `activated` adapter acts on written tokens alone, so each prompt is computed only once."""
+    trained_layers: Positive | None = None
+    """Give the adapter only to this many of the top layers. By default, all have it."""

@@ -17,6 +17,7 @@ def save(trainer: Any, checkpoint: Path) -> None:
         "tagger": trainer.tagger.state_dict(),
         "reward_range": trainer.scale.range,
         "night_steps_taken": trainer.night_steps_taken,
+        "lower_outputs": trainer.engine.lower.state_dict(),
     }
     with atomic(_path(trainer, checkpoint)) as draft:
         torch.save(state, draft)
@@ -33,6 +34,7 @@ def load(trainer: Any, checkpoint: Path) -> None:
     trainer.tagger.load_state_dict(state["tagger"])
     trainer.scale.range = state["reward_range"]
     trainer.night_steps_taken = state["night_steps_taken"]
+    trainer.engine.lower.load_state_dict(state.get("lower_outputs", {}))  # release 0.1 had none
 
 
 def _path(trainer: Any, checkpoint: Path) -> Path:

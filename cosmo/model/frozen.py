@@ -1,0 +1,80 @@
+"""What is worth keeping about a frozen base model. It outlives the model object, so a process's runs all share it."""
+
+import hashlib
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from cosmo.model.anatomy import base_weights
+
+PROMPT_BYTES = 3 * 2**29  # 1.5 GB, which is 70,000 tokens of SmolLM2-135M in bfloat16
+_SHAPING = ("model_type", "hidden_act", "rms_norm_eps", "num_attention_heads", "num_key_value_heads")
+
+
+class Shelf:
+    """Tensors by key, up to a number of bytes. Those that have gone unused for longest make room."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit, self.size = limit, 0
+        self.tensors: OrderedDict[Hashable, Tensor] = OrderedDict()
+
+    def get(self, key: Hashable) -> Tensor | None:
+        if key in self.tensors:
+            self.tensors.move_to_end(key)
+        return self.tensors.get(key)
+
+    def put(self, key: Hashable, tensor: Tensor) -> None:
+        if self.get(key) is not None:
+            return
+        self.tensors[key] = tensor
+        self.size += tensor.nbytes
+        while self.size > self.limit:
+            self.size -= self.tensors.popitem(last=False)[1].nbytes
+
+
+@dataclass
+class Kept:
+    checksum: str
+    prompts: Shelf  # keys and values, by the tokens that led to them
+    weights: dict[Hashable, Any] = field(default_factory=dict)  # laid out for oneDNN, by their place in the model
+
+
+def kept_for(model: Any, dtype: torch.dtype) -> Kept | None:
+    """None unless every base weight is frozen. `dtype` is that of the products."""
+    weights = base_weights(model)
+    if any(weight.requires_grad for weight in weights):
+        return None
+    return _kept(_checksum(model, [*weights, *model.buffers()]), dtype, weights[0].device)
+
+
+def forget() -> None:
+    """Give the memory back."""
+    _kept.cache_clear()
+
+
+@lru_cache(maxsize=1)  # only the latest base, so that memory is bounded
+def _kept(checksum: str, dtype: torch.dtype, device: torch.device) -> Kept:
+    return Kept(checksum, Shelf(PROMPT_BYTES))
+
+
+_checksums: WeakKeyDictionary[Any, tuple[object, str]] = WeakKeyDictionary()
+
+
+def _checksum(model: Any, tensors: list[Tensor]) -> str:
+    """Of all that decides the base's outputs. It is worked out again only if a weight shows signs of a change."""
+    # Merging an adapter writes through `.data`, which leaves `_version` as it was. So some values are looked at too.
+    glimpse = torch.cat([tensor.detach().flatten()[:256].float() for tensor in tensors]).cpu().numpy().tobytes()
+    signs = (glimpse, [(tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version) for tensor in tensors])
+    if model not in _checksums or _checksums[model][0] != signs:
+        total = hashlib.sha256(repr([getattr(model.config, name) for name in _SHAPING]).encode())
+        for tensor in tensors:
+            total.update(repr((tensor.shape, tensor.dtype)).encode())
+            total.update(tensor.detach().flatten().view(torch.uint8).cpu().numpy().data)
+        _checksums[model] = (signs, total.hexdigest())
+    return _checksums[model][1]

@@ -1,0 +1,122 @@
+"""The forward pass of a Llama-like model, on the model's own weights, over a flat line of tokens.
+
+Products are in the model's dtype. The residual stream, the norms and attention are in float32.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import rms_norm
+from torch.utils.checkpoint import checkpoint
+
+from cosmo.host.machine import memory_gb
+from cosmo.model import activated, frozen, linear
+from cosmo.model.anatomy import adapter_configs, causal_lm
+from cosmo.model.linear import Packed, Projection
+
+#: (the layer's number, then queries, keys and values, each [tokens, heads, size]) -> [tokens, heads, size]
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+Packs = dict[Hashable, Packed] | None
+
+
+class Layer:
+    def __init__(self, module: Any, number: int, dtype: torch.dtype, packs: Packs) -> None:
+        attention, mlp = module.self_attn, module.mlp
+        self.number, self.activation = number, mlp.act_fn
+        self.heads, self.key_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
+        self.attention_norm, self.mlp_norm = _norm(module.input_layernorm), _norm(module.post_attention_layernorm)
+        self.head_norms = (_norm(attention.q_norm), _norm(attention.k_norm)) if hasattr(attention, "q_norm") else None
+        self.qkv = Projection([attention.q_proj, attention.k_proj, attention.v_proj], dtype, packs, (number, "qkv"))
+        self.out = Projection([attention.o_proj], dtype, packs, (number, "out"))
+        self.gate_up = Projection([mlp.gate_proj, mlp.up_proj], dtype, packs, (number, "gate_up"))
+        self.down = Projection([mlp.down_proj], dtype, packs, (number, "down"))
+
+    def __call__(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend, adapted: bool) -> Tensor:
+        heads = self.qkv(self.attention_norm(hidden), adapted).float().view(len(hidden), -1, cos.shape[-1])
+        turning, value = heads.split_with_sizes([self.heads + self.key_heads, self.key_heads], dim=1)
+        if self.head_norms:  # Qwen3's
+            parts = turning.split_with_sizes([self.heads, self.key_heads], dim=1)
+            turning = torch.cat([norm(part) for norm, part in zip(self.head_norms, parts, strict=True)], dim=1)
+        turned = torch.addcmul(turning * cos, turning.roll(cos.shape[-1] // 2, dims=-1), sin)
+        query, key = turned.split_with_sizes([self.heads, self.key_heads], dim=1)
+        hidden = hidden + self.out(attend(self.number, query, key, value).flatten(1), adapted)
+        gate, up = self.gate_up(self.mlp_norm(hidden), adapted).chunk(2, dim=1)
+        return hidden + self.down(self.activation(gate) * up, adapted)
+
+
+class Network:
+    """A model that `fits`, with its weights as they are now. Make a new one after they have been updated.
+
+    `dtype` is for mixed precision, where the products are in a narrower type than the weights.
+    """
+
+    def __init__(self, model: Any, dtype: torch.dtype | None = None) -> None:
+        model = causal_lm(model)
+        self.backbone, self.device = model.base_model, model.device
+        self.dtype = dtype or self.backbone.norm.weight.dtype
+        self.kept = frozen.kept_for(model, self.dtype)
+        packs = self._packs(model)
+        self.layers = [Layer(module, number, self.dtype, packs) for number, module in enumerate(self.backbone.layers)]
+        self.norm = _norm(self.backbone.norm)
+        self.head = Projection([model.lm_head], self.dtype, packs, "head")
+        self.width = model.config.hidden_size
+        self.invocation = activated.invocation(model)
+        self.has_adapter = bool(adapter_configs(model))
+        self.frozen_layers = self._count_frozen_layers() if self.kept else 0
+
+    def fixed_length(self, prompt: Sequence[int]) -> int:
+        """How many of the prompt's tokens have keys and values that no training can change."""
+        if self.invocation:
+            return activated.first_adapted(prompt, self.invocation)
+        return len(prompt) - 1 if self.kept and not self.has_adapter else 0
+
+    def tensor(self, values: Sequence[Any]) -> Tensor:
+        return torch.tensor(values, dtype=torch.long, device=self.device)
+
+    def embed(self, tokens: Sequence[int]) -> Tensor:
+        return self.backbone.embed_tokens(self.tensor(tokens)).float()
+
+    def run(
+        self,
+        hidden: Tensor,
+        positions: Sequence[int],
+        attend: Attend,
+        layers: slice = slice(None),
+        adapted: bool = True,
+        recompute: bool = False,
+    ) -> Tensor:
+        """Take [tokens, width] through these layers. `recompute` is activation checkpointing."""
+        if not self.layers[layers]:
+            return hidden
+        cos, sin = (part[0, :, None] for part in self.backbone.rotary_emb(hidden, self.tensor([positions])))
+        first, second = sin.chunk(2, dim=-1)
+        sin = torch.cat([-first, second], dim=-1)  # with the sign here, each layer only has to swap a head's halves
+        for layer in self.layers[layers]:
+            if recompute:
+                hidden = checkpoint(layer, hidden, cos, sin, attend, adapted, use_reentrant=False)
+            else:
+                hidden = layer(hidden, cos, sin, attend, adapted)
+        return hidden
+
+    def _packs(self, model: Any) -> Packs:
+        if self.kept and self.kept.weights:
+            return self.kept.weights
+        if not linear.can_pack(self.device, self.dtype) or (torch.is_grad_enabled() and not self.kept):
+            return None
+        if sum(weight.nbytes for weight in model.parameters()) > memory_gb() * 2**30 / 4:
+            return None  # packing takes up to two more copies of them
+        return self.kept.weights if self.kept else {}
+
+    def _count_frozen_layers(self) -> int:
+        """Those below the lowest adapter. Whatever is trained, they give the same outputs for the same tokens."""
+        for number, module in enumerate([self.backbone.embed_tokens, *self.backbone.layers]):
+            if any("lora_" in name for name, _ in module.named_parameters()):
+                return max(number - 1, 0)
+        return len(self.layers)
+
+
+def _norm(module: Any) -> Callable[[Tensor], Tensor]:
+    weight, epsilon = module.weight.float(), module.variance_epsilon
+    return lambda hidden: rms_norm(hidden, weight.shape, weight, epsilon)
