@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from cosmo.model.forest import Forest, Ids
+from cosmo.model.head import all_logps, entropy
 from cosmo.model.kv_cache import Cache, settle
 from cosmo.model.lower import LowerOutputs
 from cosmo.model.network import Attend, Network
-from cosmo.model.packed import all_logps, entropy
 
 #: (log-probabilities of the unfinished rows, those rows' numbers, the step) -> a token for each
 Pick = Callable[[Tensor, Tensor, int], Tensor]
@@ -36,7 +36,7 @@ def decode(
     """A completion for each prompt, and the mean of the final hidden states that predicted its tokens."""
     distinct = {prompt: number for number, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
     forest = Forest(network, list(distinct), [[]] * len(distinct))
-    cache = Cache(forest, len(network.layers), len(prompts), new_tokens)
+    cache = Cache(network, forest, len(prompts), new_tokens)
     split = network.frozen_layers if lower else 0
 
     def run(tokens: list[int], positions: list[int], attend: Attend) -> tuple[Tensor, Tensor]:

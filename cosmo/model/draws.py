@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from cosmo.model.decode import Pick
-from cosmo.model.packed import probabilities
+from cosmo.model.head import probabilities
 
 SPAN = 256  # tokens whose probabilities are summed together, in a large vocabulary
 LIKELIEST = 256  # a nucleus nearly always lies within these

@@ -54,6 +54,8 @@ class Projection:
         if self.adapter is None or not adapted:
             return outputs
         down, up = self.adapter
+        if self.packed:  # the outputs are then ours to overwrite, which saves a copy of them
+            return outputs.addmm_(inputs @ down, up)
         return torch.addmm(outputs, inputs @ down, up)
 
     def _base(self, inputs: Tensor) -> Tensor:

@@ -13,8 +13,8 @@ from cosmo.model.anatomy import causal_lm, fits
 from cosmo.model.decode import Completion, Pick, decode, record
 from cosmo.model.draws import draw_tokens as draw_tokens
 from cosmo.model.draws import seeded_pick
+from cosmo.model.head import entropy
 from cosmo.model.network import Network
-from cosmo.model.packed import entropy
 
 CACHE_BYTES = 2**29  # a batch's keys and values stay under this...
 GPU_CACHE_BYTES = 2**31  # ...and under this on a GPU, which gains more from a large batch

@@ -69,7 +69,6 @@ def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
         seed=run.seed,
         shuffle_dataset=False,
         disable_dropout=True,
-        pad_to_multiple_of=None,
         use_cpu=policy.model.device.type == "cpu",
         bf16=policy.model.dtype == torch.bfloat16,
         activation_checkpointing=False,
