@@ -5,7 +5,8 @@ OUT ?=
 VENV ?= .venv
 
 BIN := $(VENV)/bin
-READY := $(VENV)/.cosmo-installed
+READY := $(VENV)/.cosmo-ready
+WHOLE := $(VENV)/.cosmo-installed
 # They reach the commands through the environment, so that any path is safe.
 export COSMO_PROFILE := $(value PROFILE)
 export COSMO_OUT := $(value OUT)
@@ -16,13 +17,15 @@ STUDY := $(if $(COSMO_PROFILE),--profile "$$COSMO_PROFILE") $(if $(COSMO_OUT),--
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
 
-install: $(READY) ## set up .venv from the pinned versions (the other targets do this when needed)
+install: $(WHOLE) ## set up .venv with every tool, from the pinned versions (each target installs what it needs)
 
-$(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+$(READY): TO_INSTALL = .
+$(WHOLE): TO_INSTALL = .[dev,ray,spark]
+$(READY) $(WHOLE): pyproject.toml constraints.txt
+	@$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -I cosmo/host/platforms.py
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,ray]'
-	touch $@
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '$(TO_INSTALL)'
+	touch $(READY) $@
 
 reproduce: $(READY) ## run a study and print the claims table [PROFILE=quick] [OUT=results/<profile>]
 	@$(BIN)/python -m cosmo reproduce $(STUDY)
@@ -30,10 +33,10 @@ reproduce: $(READY) ## run a study and print the claims table [PROFILE=quick] [O
 figures: $(READY) ## redraw tables, figures and the report from results, with no training [PROFILE] [OUT]
 	@$(BIN)/python -m cosmo figures $(STUDY)
 
-test: $(READY) ## run the tests
+test: $(WHOLE) ## run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-lint: $(READY) ## ruff on all code, mypy on the source
+lint: $(WHOLE) ## ruff on all code, mypy on the source
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
@@ -44,10 +47,10 @@ lab: $(READY) ## open the notebooks in JupyterLab
 prefetch: $(READY) ## ready the warm starts, the model and the data for a class with no network
 	@$(BIN)/python -m cosmo prefetch
 
-bench: $(READY) ## time the kit beside the stock tools, into results/bench.csv
+bench: $(WHOLE) ## time the kit beside the stock tools, into results/bench.csv
 	@$(BIN)/python -m cosmo bench
 
-publish: $(READY) ## make the runs that results/published lacks, and redraw it
+publish: $(WHOLE) ## make the runs that results/published lacks, and redraw it
 	@$(BIN)/python -m cosmo publish
 
 lock: ## rewrite constraints.txt from what is installed

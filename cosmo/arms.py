@@ -15,7 +15,7 @@ from cosmo.correction import truncated
 from cosmo.episode import Episode
 from cosmo.errors import require
 from cosmo.host.plugins import load_object
-from cosmo.host.ranges import Count, Positive, Share, Weight, check_ranges
+from cosmo.host.ranges import Count, Share, Weight, check_ranges
 
 
 @dataclass(kw_only=True)
@@ -24,7 +24,7 @@ class Replay:
 
     night_steps: Count = 3
     """Optimiser steps on replayed rows after each wake step."""
-    buffer_capacity: Positive = 2048
+    buffer_capacity: Annotated[int, Ge(1), Le(10**7)] = 2048
     """Episodes kept by each process. When it is full, the oldest goes."""
     replay_factor: Weight = 5.0
     """A Dream Queue episode's priority is multiplied by this."""
@@ -38,7 +38,7 @@ class Replay:
     """...and an arousal above this."""
     prune_arousal: Share = 0.3
     """The Prune Bin takes a success with an arousal below this..."""
-    prune_entropy: Weight = 0.3
+    prune_entropy: Annotated[float, Ge(0)] = 0.3
     """...unless its mean token entropy, in nats, is above this."""
     half_life: Annotated[float, Ge(1)] = 32.0
     """For an arm whose priorities fade: they halve in this many wake steps."""

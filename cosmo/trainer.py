@@ -240,6 +240,10 @@ class CosmoTrainer(GRPOTrainer):
         checkpoints.save(self, Path(self._get_output_dir(trial), f"checkpoint-{self.state.global_step}"))
         super()._save_checkpoint(model, trial)
 
+    def _load_from_checkpoint(self, checkpoint: str, *args: Any, **kwargs: Any) -> None:
+        checkpoints.check(self, Path(checkpoint))
+        super()._load_from_checkpoint(checkpoint, *args, **kwargs)
+
     def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
         super()._load_optimizer_and_scheduler(checkpoint)
         if checkpoint is not None:

@@ -1,4 +1,4 @@
-"""One run across two CPU processes."""
+"""One run across two CPU processes, and the settings that are there for GPUs."""
 
 import os
 import socket
@@ -6,11 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 import toy
 
 from cosmo.compat.runs import read_run
+from cosmo.run.record import Record
+from cosmo.run.settings import Run
+from cosmo.run.setup import trainer_config
+from cosmo.run.train import train
 from cosmo.store.records import read_records
+
+SMALL = {"benchmark": "miniworld", "max_level": 1, "task_count": 2, "steps": 1, "prompts_per_step": 8, "repairs": 0}
 
 
 def launch(*arguments):
@@ -54,3 +61,26 @@ def test_cosmo_train_makes_one_run_of_both_processes(tmp_path):
     episodes = [record.fields for record in read_records(run / "episodes.jsonl.gz")]
     assert len(episodes) == read_run(run)["counts"]["executions"] == 3 * 16 * 2
     assert {episode["process"] for episode in episodes} == {0, 1}
+
+
+def test_a_run_takes_one_of_several_gpus_and_the_tiny_policy_none(grader, tmp_path, monkeypatch):
+    """What transformers finds where two are in sight, which TRL refuses."""
+
+    def with_two_gpus(*arguments):
+        config = trainer_config(*arguments)
+        config._n_gpu = 2
+        return config
+
+    monkeypatch.setattr("cosmo.run.setup.trainer_config", with_two_gpus)
+    assert Record.read(train(Run(**SMALL), tmp_path, grader)).counts.optimizer_steps == 4
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    devices = [Run(dtype="float32", **given).compute.device for given in (SMALL, {}, {"device": "cpu"})]
+    assert devices == ["cpu", "cuda", "cpu"]
+
+
+def test_activation_checkpointing_changes_no_result(grader, tmp_path):
+    plain, saving = (
+        train(Run(**SMALL, activation_checkpointing=on), tmp_path / str(on), grader) for on in (False, True)
+    )
+    norms = [[record.fields["grad_norm"] for record in read_records(run / "metrics.jsonl")] for run in (plain, saving)]
+    assert plain.name == saving.name and norms[0] == pytest.approx(norms[1], rel=1e-3) and norms[0][0] > 0

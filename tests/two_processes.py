@@ -6,7 +6,11 @@ from pathlib import Path
 import torch
 import toy
 
+from cosmo.run.train import join_processes
+
 folder = Path(sys.argv[1])
+join_processes("cpu")
+assert torch.distributed.group.WORLD._get_backend(torch.device("cpu")).options._timeout.days > 0
 
 
 def reward(completions, **_):

@@ -5,11 +5,14 @@ import threading
 from functools import cache
 from pathlib import Path
 
-from cosmo.errors import Unavailable
-from cosmo.store.files import digest
+from cosmo.errors import CosmoError, Unavailable
+from cosmo.store.damage import writing_to
+from cosmo.store.files import digest, read_json
 
 PROBE_SECONDS = 10
 _MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+_COPIES = ["consolidated*", "*/*"]  # the same weights again, for other libraries
+GATED, UNKNOWN = "the Hub wants its terms accepted", "the Hub does not know it"
 
 
 def no_telemetry() -> None:
@@ -22,6 +25,7 @@ def no_telemetry() -> None:
 def unreachable(repo: str, filename: str, repo_type: str) -> str:
     """Why a file cannot be fetched, or '' if it can. The Hub's own clients retry for minutes."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
     reason = [f"no answer from the Hub in {PROBE_SECONDS} seconds"]
 
@@ -29,6 +33,8 @@ def unreachable(repo: str, filename: str, repo_type: str) -> str:
         try:
             get_hf_file_metadata(hf_hub_url(repo, filename, repo_type=repo_type), timeout=PROBE_SECONDS)
             reason[0] = ""
+        except RepositoryNotFoundError as error:
+            reason[0] = GATED if isinstance(error, GatedRepoError) else UNKNOWN
         except Exception as error:
             status = getattr(getattr(error, "response", None), "status_code", None)
             reason[0] = f"the Hub answered {status}" if status else type(error).__name__
@@ -40,20 +46,34 @@ def unreachable(repo: str, filename: str, repo_type: str) -> str:
 
 
 def local_model(name: str) -> Path | None:
-    """The folder of a model that is already on this machine."""
-    from huggingface_hub import snapshot_download
+    """The folder of a model that is already on this machine, whichever program downloaded it."""
+    from huggingface_hub import try_to_load_from_cache
 
     if (Path(name).expanduser() / "config.json").is_file():
         return Path(name).expanduser()
     try:
-        folder = Path(snapshot_download(name, allow_patterns=_MODEL_FILES, local_files_only=True))
-    except (OSError, ValueError):
+        config = try_to_load_from_cache(name, "config.json")
+    except ValueError:  # it cannot be a name on the Hub
         return None
-    return folder if any(folder.glob("*.safetensors")) and any(folder.glob("tokenizer*")) else None
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    index = folder / "model.safetensors.index.json"
+    weights = set(read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
+    return folder if all((folder / file).exists() for file in weights) and any(folder.glob("tokenizer*")) else None
 
 
 def check_model(name: str) -> None:
     reason = "" if local_model(name) else unreachable(name, "config.json", "model")
+    if reason == GATED:
+        raise Unavailable(
+            f"The model {name} is gated. Accept its terms at huggingface.co/{name}, and run `hf auth login`."
+        )
+    if reason == UNKNOWN:
+        raise Unavailable(
+            f"The model {name} cannot be reached: the Hub has no such model, or it is private. Check its name, run "
+            "`hf auth login`, or give the path of a folder that holds the model."
+        )
     if reason:
         raise Unavailable(
             f"The model {name} cannot be reached ({reason}). Check its name and the connection to huggingface.co, "
@@ -67,7 +87,12 @@ def model_folder(name: str) -> Path:
 
     check_model(name)
     try:
-        folder = local_model(name) or Path(snapshot_download(name, allow_patterns=_MODEL_FILES))
+        with writing_to(f"{name} to Hugging Face's cache (HF_HOME)"):
+            folder = local_model(name) or Path(
+                snapshot_download(name, allow_patterns=_MODEL_FILES, ignore_patterns=_COPIES)
+            )
+    except CosmoError:
+        raise
     except Exception as error:
         raise Unavailable(f"The download of {name} failed ({type(error).__name__}). Try again.") from error
     if not any(folder.glob("*.safetensors")):

@@ -8,9 +8,10 @@ from annotated_types import Ge, Le
 from cosmo.errors import BadSettings
 
 Share = Annotated[float, Ge(0), Le(1)]
-Weight = Annotated[float, Ge(0)]
-Count = Annotated[int, Ge(0)]
-Positive = Annotated[int, Ge(1)]
+MOST = 1_000_000  # of any count or weight. More is a slip of the hand, and would take the machine's memory or years.
+Weight = Annotated[float, Ge(0), Le(MOST)]
+Count = Annotated[int, Ge(0), Le(MOST)]
+Positive = Annotated[int, Ge(1), Le(MOST)]
 
 
 def check_ranges(settings: object, kind: type) -> None:

@@ -21,7 +21,7 @@ from cosmo.store.files import digest
 from cosmo.store.ratings import Ratings, read_ratings
 from cosmo.tasks.benchmark import AnyTask, Benchmark, Selection
 
-_LIBRARIES = ("cosmocore-kit", "torch", "transformers", "trl", "peft", "pysail", "pyspark")
+_LIBRARIES = ("cosmocore-kit", "torch", "transformers", "trl", "peft", "pysail", "pyspark", "pyspark-client")
 #: The settings of release 0.1, which are in every name. Never add to them: any other setting is in a name only while
 #: it differs from its default, so a new one renames no run. Its default must therefore give the results of old.
 _ALWAYS = """benchmark subset engine start prompt prompt_style max_new_tokens task_count shortest split max_level
@@ -29,7 +29,7 @@ samples seed own_start lora_rank arm steps prompts_per_step group_size micro_bat
 fold eval_every repairs night_steps buffer_capacity replay_factor priority_weight priority_share cringe_valence
 cringe_arousal prune_arousal prune_entropy half_life rehearsal_share"""
 # These reach the results only through the checksums of what they name, or not at all.
-_LOCATIONS = ("tasks", "task_ids", "ratings", "model", "python", "save_every")
+_LOCATIONS = ("tasks", "task_ids", "ratings", "model", "python", "save_every", "activation_checkpointing")
 _TRAINING_ONLY = ("arm", "steps", "micro_batch", "learning_rate", "schedule", "eval_every", "repairs", "replay")
 
 
@@ -106,7 +106,8 @@ class Identity:
         )
 
     def provenance(self, isolation: str, start_checksum: str) -> Provenance:
-        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+        found = (package for name in _LIBRARIES for package in importlib.metadata.distributions(name=name))
+        versions = {package.name: package.version for package in found}
         return Provenance(
             commit=source_commit(),
             versions={"python": platform.python_version(), **versions},

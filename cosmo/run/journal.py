@@ -12,26 +12,25 @@ import pandas as pd
 from transformers import TrainerCallback
 
 from cosmo.run.record import Point
+from cosmo.run.resuming import MARK, last_checkpoint
 from cosmo.store.files import read_json, write_json, write_jsonl
 from cosmo.trainer import CosmoTrainer
 
-_MARK = "journal.json"  # written last, so a checkpoint that has one is whole
 _TAGS = ("number", "step", "advantage", "td", "valence", "arousal", "entropy")
-
-
-def last_checkpoint(work: Path) -> Path | None:
-    whole = [mark.parent for mark in work.glob(f"checkpoint-*/{_MARK}")]
-    return max(whole, key=lambda path: int(path.name.partition("-")[2]), default=None)
 
 
 class Journal(TrainerCallback):
     """Appends a line for each event. A checkpoint notes how long the files were, and resuming cuts them back."""
 
-    def __init__(self, trainer: CosmoTrainer, work: Path, after_step: Callable[[int], dict[str, Point]]) -> None:
+    def __init__(
+        self, trainer: CosmoTrainer, work: Path, after_step: Callable[[int], dict[str, Point]], start: str = ""
+    ) -> None:
+        """`start` is the checksum of the weights that the run began with."""
         self.trainer, self.work, self.after_step = trainer, work, after_step
+        self.start = start
         self.path = self._path(trainer.accelerator.process_index)
         checkpoint = last_checkpoint(work)
-        mark: Any = read_json(checkpoint / _MARK) if checkpoint else {"sizes": {}, "seconds": 0.0}
+        mark: Any = read_json(checkpoint / MARK) if checkpoint else {"sizes": {}, "seconds": 0.0}
         self.started = time.monotonic() - mark["seconds"]
         self.trainer_seconds = mark.get("trainer_seconds", 0.0)  # of the processor, without grading and evaluation
         work.mkdir(exist_ok=True)
@@ -68,8 +67,9 @@ class Journal(TrainerCallback):
         self.trainer.accelerator.wait_for_everyone()
         if state.is_world_process_zero:
             sizes = {path.name: path.stat().st_size for path in self.work.glob("journal-*.jsonl")}
-            mark = {"sizes": sizes, "seconds": self.seconds, "trainer_seconds": self.trainer_seconds}
-            write_json(self.work / f"checkpoint-{state.global_step}" / _MARK, mark)
+            mark: dict[str, Any] = {"sizes": sizes, "seconds": self.seconds, "trainer_seconds": self.trainer_seconds}
+            mark["start"] = self.start
+            write_json(self.work / f"checkpoint-{state.global_step}" / MARK, mark)
         self.trainer.accelerator.wait_for_everyone()
 
     def read(self, kind: str, process: int = 0) -> Iterator[Any]:

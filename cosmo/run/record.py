@@ -141,4 +141,7 @@ def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_finished(folder: Path) -> bool:
-    return (folder / RECORD).exists()
+    try:
+        return bool(read_json(folder / RECORD))
+    except (FileNotFoundError, ValueError):
+        return False

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt
+from annotated_types import Ge, Gt, Le
 
 from cosmo.arms import ArmLike, Replay, find_arm
 from cosmo.errors import require
-from cosmo.host.ranges import Count, Positive, Share, check_ranges
+from cosmo.host.ranges import MOST, Count, Positive, Share, check_ranges
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
 from cosmo.tasks.benchmark import Benchmark, kind_of
@@ -84,11 +84,13 @@ class Run(Evaluation):
     """Wake steps."""
     prompts_per_step: Positive = 4
     """For each process."""
-    group_size: Annotated[int, Ge(2)] = 4
+    group_size: Annotated[int, Ge(2), Le(4096)] = 4
     """Programs sampled for each prompt."""
     micro_batch: Positive = 4
     """Rows in one backward pass. Fewer take less memory, and give the same gradient."""
-    learning_rate: Annotated[float, Gt(0)] = 1e-4
+    activation_checkpointing: bool = False
+    """Compute each layer again in the backward pass. It takes less memory and more time, for the same gradient."""
+    learning_rate: Annotated[float, Gt(0), Le(100)] = 1e-4
     """For wake and night steps alike."""
     schedule: Literal["constant", "linear"] = "constant"
     """`linear` takes the learning rate down to zero over the run."""
@@ -113,6 +115,9 @@ class Run(Evaluation):
         if self.arm != "untrained":
             find_arm(self.arm)
         require(self.samples, "samples must be at least 1, not 0")
+        require(
+            self.steps * self.prompts_per_step <= 4 * MOST, f"steps * prompts_per_step must be at most {4 * MOST:,}"
+        )
         require(self.rows % self.micro_batch == 0, "micro_batch must divide prompts_per_step * group_size")
 
     @property

@@ -23,6 +23,8 @@ from cosmo.trainer import CosmoTrainer
 def make_trainer(run: Run, policy: Policy, reward: Reward, prompts: Dataset, work: Path) -> CosmoTrainer:
     no_telemetry()
     config = trainer_config(run, work, policy)
+    # With several GPUs in sight, transformers would ask for DataParallel, which TRL refuses. The policy is on one.
+    config._n_gpu = min(config.n_gpu, 1)
     trainer = CosmoTrainer(policy.model, reward, config, prompts, processing_class=policy.tokenizer)
     trainer.remove_callback(PrinterCallback)
     return trainer
@@ -71,7 +73,7 @@ def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
         disable_dropout=True,
         use_cpu=policy.model.device.type == "cpu",
         bf16=policy.model.dtype == torch.bfloat16,
-        activation_checkpointing=False,
+        activation_checkpointing=run.activation_checkpointing,
         ddp_find_unused_parameters=False,
         logging_steps=1,
         save_steps=run.save_every,

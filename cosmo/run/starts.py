@@ -16,6 +16,7 @@ from cosmo.model.loading import add_adapter, load_adapter, load_model, load_toke
 from cosmo.run.policy import Policy
 from cosmo.run.settings import REVISION, Evaluation
 from cosmo.run.warm_up import warm_up
+from cosmo.store.damage import damage, tell, writing_to
 from cosmo.store.files import cache_dir, digest, write_json
 from cosmo.tasks.benchmark import Benchmark
 
@@ -36,6 +37,9 @@ def load_trained(settings: Evaluation, weights: Path, trainable: bool = False) -
     what, sign = ("adapter", "adapter_config.json") if settings.model else ("tiny policy", "config.json")
     if not (weights / sign).is_file():
         raise CosmoError(f"{weights} holds no {what}: give a run's `model` folder.")
+    problem = damage(weights, ["*model.*"])
+    if problem:
+        raise CosmoError(f"{problem}. Copy it again, or delete its run's folder to train it again.")
     base = model_folder(settings.model) if settings.model else weights
     model = load_model(base, settings.compute)
     if settings.model:
@@ -58,7 +62,13 @@ def warm_start(settings: Evaluation, grader: Grader) -> Path:
         model += sorted(settings.unusual_compute.items())
     key = digest([REVISION, vars(recipe), model, settings.max_level, seed])
     folder = cache_dir("starts") / f"{settings.start}-{key[:12]}"
-    with FileLock(f"{folder}.lock"):
+    needed = ["*model.safetensors", "tokenizer_config.json"]
+    needed += ["adapter_config.json"] if settings.model else ["config.json", "tokenizer.json"]
+    with writing_to(folder), FileLock(f"{folder}.lock"):
+        problem = damage(folder, needed) if folder.exists() else ""
+        if problem:
+            tell(problem, "The start is being warmed up again.")
+            shutil.rmtree(folder)
         if not folder.exists():
             draft = folder.with_suffix(".draft")
             shutil.rmtree(draft, ignore_errors=True)

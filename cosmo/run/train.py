@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable
 from contextlib import nullcontext
+from datetime import timedelta
 from pathlib import Path
 
 import torch
@@ -13,26 +14,28 @@ from cosmo.grading.grader import Grader
 from cosmo.host.machine import cores
 from cosmo.run import measures
 from cosmo.run.identity import Identity
-from cosmo.run.journal import Journal, last_checkpoint
+from cosmo.run.journal import Journal
 from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
 from cosmo.run.policy import Policy
 from cosmo.run.record import RECORD, Counts, Point, Record, is_finished
+from cosmo.run.resuming import drop_damaged, last_checkpoint
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
 from cosmo.run.setup import trainer_config as trainer_config  # where release 0.1 had it
 from cosmo.run.starts import load_policy
 from cosmo.run.visits import visit_measures
+from cosmo.store.damage import tell, writing_to
 from cosmo.store.files import cached_json, write_json, write_jsonl
 
 
 def train(run: Run, out: Path, grader: Grader, on_step: Callable[[int], object] = lambda step: None) -> Path:
     """Make `out`/runs/<name>, and return it. A finished run is left as it is, and an interrupted one resumes."""
-    world = PartialState(cpu=run.compute.device == "cpu")
+    world = join_processes(run.compute.device)
     identity = Identity.of(run, grader, world.num_processes)
     folder = out / "runs" / identity.name
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock") if world.is_main_process else nullcontext():
+    with writing_to(folder), FileLock(folder / ".lock") if world.is_main_process else nullcontext():
         world.wait_for_everyone()
         if not is_finished(folder):
             _train(identity, folder, grader, on_step)
@@ -40,8 +43,15 @@ def train(run: Run, out: Path, grader: Grader, on_step: Callable[[int], object] 
     return folder
 
 
+def join_processes(device: str) -> PartialState:
+    """The others wait while the first warms up or evaluates, for far longer than NCCL's own limit of ten minutes."""
+    return PartialState(cpu=device == "cpu", timeout=timedelta(days=7))
+
+
 def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[int], object]) -> None:
     run, work = identity.run, folder / "work"
+    if (folder / RECORD).exists():
+        tell(f"{folder / RECORD} is damaged", "The run is being made again.")
 
     # Tasks
     held_out, training = identity.held_out, identity.training
@@ -77,7 +87,10 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
             for name in scored
         }
 
-    journal = Journal(trainer, work, after_step)
+    if is_main:
+        drop_damaged(work, identity.processes, weights)
+    trainer.accelerator.wait_for_everyone()
+    journal = Journal(trainer, work, after_step, weights)
     trainer.add_callback(journal)
     if steps:
         checkpoint = last_checkpoint(work)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from cosmo.store.damage import damage
 from cosmo.store.files import atomic
 
 FORMAT = 1
@@ -21,6 +22,14 @@ def save(trainer: Any, checkpoint: Path) -> None:
     }
     with atomic(_path(trainer, checkpoint)) as draft:
         torch.save(state, draft)
+
+
+def check(trainer: Any, checkpoint: Path) -> None:
+    """Without these files transformers resumes all the same, and ends with other weights than an unbroken run."""
+    elsewhere = trainer.args.save_only_model or trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled
+    problem = damage(checkpoint, [] if elsewhere else ["optimizer.pt", "scheduler.pt", "rng_state*.pth"])
+    if problem:
+        raise ValueError(f"{problem}. Resume from an earlier checkpoint, or start again.")
 
 
 def load(trainer: Any, checkpoint: Path) -> None:

@@ -14,6 +14,7 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 from cosmo.errors import CosmoError
+from cosmo.store.damage import tell, writing_to
 
 
 def cache_dir(*parts: str) -> Path:
@@ -39,9 +40,10 @@ def atomic(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
-        yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        with writing_to(path):
+            yield draft
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -82,8 +84,13 @@ def cached_json(path: Path, compute: Callable[[], Any]) -> Any:
     """Read `path`, computing it first if need be. Of several processes, one computes and the rest wait."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
-        if not path.exists():
-            write_json(path, compute())
+        try:
+            return read_json(path)
+        except ValueError:
+            tell(f"{path} is damaged", "It is being made again.")
+        except FileNotFoundError:
+            pass
+        write_json(path, compute())
     return read_json(path)
 
 

@@ -16,6 +16,7 @@ from cosmo.run.settings import Run
 from cosmo.store.files import atomic, cache_dir
 from cosmo.study.grid import BAR, memory_gb, shared_grader
 
+_ADDRESSES = "COSMO_RAY_ADDRESS is ray://HOST:10001 from outside the cluster, and HOST:6379 on one of its nodes."
 RETRIES = 3
 CORES_FOR_A_MODEL = 2
 _PASSED_ON = ("COSMO_DATA_DIR", "COSMO_ISOLATION")
@@ -31,7 +32,7 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         ray.init(address, runtime_env={"env_vars": passed_on}, logging_level="ERROR")
     except ConnectionError as error:
-        raise CosmoError(f"Ray cannot be reached at {address} ({error}). Check COSMO_RAY_ADDRESS.") from None
+        raise CosmoError(f"Ray cannot be reached at {address} ({error}). {_ADDRESSES}") from None
     try:
         yield ray
     finally:

@@ -5,11 +5,13 @@ import os
 import queue
 import signal
 import sys
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from pathlib import Path
@@ -81,7 +83,8 @@ def _run_pool(runs: Sequence[Run], out: Path, workers: int, bar: tqdm, on_done: 
     done, earlier = [0.0] * len(runs), bar.n
     with ProcessPoolExecutor(workers, context, _start_worker, setup) as pool:
         try:
-            pending = {pool.submit(_work, index, run, out): index for index, run in enumerate(runs)}
+            with _ctrl_c_held_back():  # the workers inherit that, until they have set themselves to ignore it
+                pending = {pool.submit(_work, index, run, out): index for index, run in enumerate(runs)}
             while pending:
                 time.sleep(0.2)
                 for index, share in _drain(progress):
@@ -105,6 +108,20 @@ def _run_pool(runs: Sequence[Run], out: Path, workers: int, bar: tqdm, on_done: 
 BAR = "{l_bar}{bar}| [{elapsed} gone, {remaining} left]{postfix}"
 
 
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    _mask("SIG_BLOCK")
+    try:
+        yield
+    finally:
+        _mask("SIG_UNBLOCK")
+
+
+def _mask(how: str) -> None:
+    if os.name == "posix":
+        signal.pthread_sigmask(getattr(signal, how), [signal.SIGINT])
+
+
 def _drain(progress: Any) -> list[tuple[int, float]]:
     reports = []
     try:
@@ -122,6 +139,8 @@ def _start_worker(progress: Any, cores: int, started: Any) -> None:
 
         die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    _mask("SIG_UNBLOCK")
+    tqdm.set_lock(threading.RLock())  # its own lock would outlive a killed worker, with a warning
     os.environ |= dict.fromkeys(("COSMO_CORES", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "RAYON_NUM_THREADS"), str(cores))
     with started.get_lock():
         number, started.value = started.value, started.value + 1

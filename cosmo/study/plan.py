@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
 from functools import cache
@@ -18,6 +19,7 @@ from cosmo.run.settings import Run
 from cosmo.tasks.benchmark import find_kind
 
 Table = dict[str, Any]
+MOST_RUNS = 10_000  # in a table
 ABLATED = "miniworld"  # the table whose settings [ablations] takes, so that the comparison is fair
 _AXES = {"starts": "start", "seeds": "seed", "folds": "fold", "arms": "arm"}
 _REPLAY = {field.name for field in fields(Replay)}
@@ -74,6 +76,10 @@ def _expand(benchmark: str, table: Table, folder: Path) -> Iterator[Planned]:
     require(
         all(isinstance(values, list) and values for values in axes.values()),
         f"in {where}, {', '.join(_AXES)} and a sweep's values must be lists",
+    )
+    size = math.prod(map(len, axes.values()))
+    require(
+        size <= MOST_RUNS, f"{where} has {size:,} runs, from its seeds, arms and sweeps. The limit is {MOST_RUNS:,}"
     )
     axes["arm"] = [located(str(arm), folder) for arm in axes["arm"]]
     names = {arm: arm if arm == "untrained" else find_arm(arm).name for arm in axes["arm"]}

@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from cosmo.errors import BadSettings, CosmoError, require
-from cosmo.host.ranges import Count, Weight
+from cosmo.host.ranges import MOST, Count, Weight
 from cosmo.store.files import digest
-from cosmo.study.plan import Planned, Table, build, check_keys, located, plan, tables
+from cosmo.study.plan import MOST_RUNS, Planned, Table, build, check_keys, located, plan, tables
 from cosmo.study.questions import STUDIES, Questions
 from cosmo.tasks.benchmark import find_kind
 
@@ -63,10 +63,13 @@ def load_profile(name: str) -> Profile:
         questions = build(Questions, _read(reading)) if is_folder and reading.is_file() else None
     except (BadSettings, tomllib.TOMLDecodeError, UnicodeError) as error:
         raise CosmoError(f"{reading}: {error}") from None
+    except RecursionError:
+        raise CosmoError(f"{reading}: its lists or tables are nested too deeply") from None
     return Profile(path.parent.name if is_folder else path.stem, options, plans, digest(data), questions)
 
 
 def _read(path: Path) -> Table:
+    require(path.stat().st_size <= MOST, f"it is over the limit of {MOST:,} bytes. A table may have {MOST_RUNS:,} runs")
     return tomllib.loads(path.read_text(encoding=json.detect_encoding(path.read_bytes())))
 
 

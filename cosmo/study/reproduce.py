@@ -1,5 +1,6 @@
 """`make reproduce` and `make figures`."""
 
+import shutil
 import textwrap
 from pathlib import Path
 
@@ -21,10 +22,13 @@ def reproduce(profile: str, out: Path | None) -> str:
     names = (*study.profile.plans, "report")
     study.check()
     with exclusive(study.out):
-        # Whatever sums up an earlier study goes first, so that a failure leaves nothing that looks finished.
+        # What sums up an earlier study is put aside, so that a failure neither loses it nor leaves it looking new.
+        previous = study.out / "previous"
+        previous.mkdir(exist_ok=True)
         stale = outputs(study.out, study.figures) + [study.out / f"{name}.ipynb" for name in names]
         for old in [*stale, *study.out.glob("experiments/*.json")]:
-            old.unlink(missing_ok=True)
+            if old.exists():
+                shutil.move(old, previous / old.name)
         study.make_all()  # the notebooks then find their runs finished
         for name in names:
             if name in (*EXPERIMENTS, "report"):
@@ -33,6 +37,7 @@ def reproduce(profile: str, out: Path | None) -> str:
                 execute(
                     NOTEBOOKS / "own_benchmark.ipynb", study.out / f"{name}.ipynb", parameters | {"experiment": name}
                 )
+        shutil.rmtree(previous)
         return _closing_words(study, study.results())
 
 

@@ -70,7 +70,11 @@ def spark_path(out: Path) -> Path:
 
 def read_episodes(run: Path) -> pd.DataFrame:
     """A run's training episodes, with their tags, fates and replay counts."""
-    return pd.DataFrame(record.fields for record in read_records(run / "episodes.jsonl.gz"))
+    path = run / "episodes.jsonl.gz"
+    episodes = pd.DataFrame(record.fields for record in read_records(path))
+    if episodes.empty:
+        raise CosmoError(f"{path}: holds no episodes")
+    return episodes
 
 
 def manifest_path(out: Path, experiment: str) -> Path:

@@ -11,6 +11,7 @@ from cosmo.store.files import digest
 from cosmo.study.plan import TUNABLE
 
 _FREE = {"benchmark", "start", "arm", "seed", "fold", "replay", "micro_batch", "save_every", "python"}
+_FREE |= {"activation_checkpointing"}
 _DEFAULTS = {field.name: field.default for field in fields(Run) if field.default is not MISSING}
 
 

@@ -41,7 +41,7 @@ class Posing(Source):
     """Give the model all but the last lines of each reference: one task for each count of lines from 1 to this."""
     max_new_tokens: Positive = 128
     """The longest completion."""
-    task_count: Positive | None = None
+    task_count: Annotated[int, Ge(1), Le(100_000)] | None = None
     """How many gradable problems to use: by default all. Mini-World: how many held-out tasks, by default 200."""
     task_ids: tuple[str, ...] = ()
     """Only these tasks. In training they go to the two folds in turn."""

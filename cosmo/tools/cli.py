@@ -11,6 +11,7 @@ from tyro.conf import OmitArgPrefixes, Positional
 
 from cosmo.errors import CosmoError, require
 from cosmo.run.settings import Evaluation, Run, Tasks
+from cosmo.store.damage import writing_to
 
 
 def grade(
@@ -199,12 +200,13 @@ def main(args: list[str] | None = None) -> None:
     commands = (reproduce, figures, lab, train, evaluate, grade, prompt, doctor, prefetch, bench, publish)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped command tidies up
     try:
-        tyro.extras.subcommand_cli_from_dict(
-            {command.__name__: command for command in commands},
-            prog="cosmo",
-            description="Test, learn and use CosmoCore's affective dream replay.",
-            args=args,
-        )
+        with writing_to("the results, the cache or a temporary file"):
+            tyro.extras.subcommand_cli_from_dict(
+                {command.__name__: command for command in commands},
+                prog="cosmo",
+                description="Test, learn and use CosmoCore's affective dream replay.",
+                args=args,
+            )
     except CosmoError as error:
         sys.exit(f"cosmo: {error}")
     except BrokenPipeError:  # as after `| head`

@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from cosmo.arms import Replay
+from cosmo.errors import CosmoError
+from cosmo.store.damage import tell
 from cosmo.study.figures.style import FATE_COLOURS, band, finish, grid, new_figure, percent, rows_of_panels
 from cosmo.study.results import Results, place, read_episodes
 
@@ -17,11 +19,16 @@ MOST_POINTS = 3000
 
 def tag_plane(results: Results) -> Figure:
     figure = new_figure(results, "The valence-arousal plane: cosmocore's training episodes in one run")
-    logged: dict[tuple[Any, ...], str] = {}
+    logged: dict[tuple[Any, ...], str] = {}  # the first run of each group whose log can be read
+    episodes = []
     for key, runs in results.groups():
         for name in filter(results.has_episodes, runs[runs["arm"] == "cosmocore"]["run"]):
-            logged.setdefault(key, name)
-    episodes = [read_episodes(results.out / "runs" / name) for name in logged.values()]
+            try:
+                episodes.append(read_episodes(results.out / "runs" / name))
+                logged[key] = name
+                break
+            except CosmoError as error:
+                tell(str(error), "The figure of tags goes without it. Delete that run's folder to make it again.")
     titles = [
         f"{place(*key)}\n{min(len(table), MOST_POINTS)} of {len(table)} episodes"
         for key, table in zip(logged, episodes, strict=True)
