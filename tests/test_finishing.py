@@ -24,9 +24,9 @@ from cosmo.tools.cli import main
 
 STUB = 'def f(x):\n    """Add {n}."""\n'
 BODIES = {
-    "plain": "    y = x + {n}\n\n    # the answer\n    return y  # done\n",
-    "idle": "    return x + {n}\n    x = 0\n",  # its last line does nothing
-    "short": "    return x + {n}\n",
+    "plain": "    x = int(x)\n    y = x + {n}\n\n    # the answer\n    return y  # done\n",
+    "idle": "    x = int(x)\n    return x + {n}\n    x = 0\n",  # its last line does nothing
+    "short": "    x = int(x)\n    return x + {n}\n",
 }
 
 
@@ -77,13 +77,14 @@ def test_every_humaneval_problem_is_its_given_lines_and_its_ending():
     def code(text):
         return [line.rstrip() for line in text.splitlines() if line.strip()]
 
-    benchmark = Benchmark(Evaluation())
+    benchmark, count = Benchmark(Evaluation()), 0
     for problem in (benchmark.get(f"HumanEval/{number}") for number in range(164)):
         for task in filter(None, (ending(problem, lines) for lines in (1, 2, 3))):
             whole, ours = code(problem.program(problem.reference)), code(task.program(task.reference))
             assert ours == whole[: len(ours)] and all(line.lstrip()[0] == "#" for line in whole[len(ours) :])
             assert sum(line.lstrip()[0] != "#" for line in code(task.reference)) == task.lines
-        assert ending(problem, 1)
+            count += 1
+    assert count > 300
 
 
 def test_each_seed_splits_by_problem_in_its_own_way(tasks, grader):
@@ -118,7 +119,7 @@ def test_a_repair_prompt_keeps_the_given_lines(tasks, prompt):
 def test_the_commands(tasks, model, tmp_path, capsys):
     common = ["--tasks", str(tasks), "--model", str(model), "--finish", "2", "--max-new-tokens", "4"]
     main(["prompt", *common, "--task-id", "plain/1"])
-    assert capsys.readouterr().out == STUB.format(n=1).rstrip()
+    assert capsys.readouterr().out == STUB.format(n=1) + "    x = int(x)"
     main(["evaluate", *common, "--out", str(tmp_path / "out.jsonl")])
     assert "Your tasks, last lines: the model was given" in capsys.readouterr().out
     main(["grade", str(tmp_path / "out.jsonl"), *common[:2], "--out", str(tmp_path / "again.jsonl")])

@@ -123,7 +123,9 @@ class Benchmark:
         """The tasks to use. References are run only until there are enough problems."""
         posed = [self.posed(problem, settings) for problem in self._in_order(settings)]
         waiting = [tasks for tasks in posed if tasks]
-        require(waiting, "`finish` needs references that end in a function, and these tasks have none.")
+        require(
+            waiting, "`finish` needs references that end in a function of two lines or more, and these tasks have none."
+        )
         wanted = settings.task_count or len(waiting)
         chosen: list[list[AnyTask]] = []  # by problem
         left_out: dict[str, str] = {}

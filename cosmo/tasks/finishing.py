@@ -5,6 +5,7 @@ A small model passes whole functions too seldom to be surprised by a failure. It
 
 import ast
 import re
+import string
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from cosmo.grading.extract import parse
 from cosmo.outcomes import Failure
 from cosmo.store.files import digest
 from cosmo.tasks.code_task import CodeTask
-from cosmo.tasks.prompts import AFTER_CODE, NEXT_DEFINITION, Prompter, feedback, signature
+from cosmo.tasks.prompts import Prompter, feedback, signature
 
 NOT_THE_BENCHMARKS = "{}: the model was given most of each function, so these are not the benchmark's own scores."
 _ID = re.compile(r"(.+)/last([1-9][0-9]?)", re.DOTALL)
@@ -58,7 +59,7 @@ class Ending:
 
 
 def ending(task: CodeTask, lines: int) -> Ending | None:
-    """None if the reference does not end in a function with that many lines of code. Comments do not count."""
+    """None if the reference does not end in a function with more lines of code than that. Comments do not count."""
     program = task.program(task.reference).rstrip() if task.reference else ""
     tree = parse(program)
     if not (tree and tree.body and isinstance(tree.body[-1], ast.FunctionDef)):
@@ -72,7 +73,7 @@ def ending(task: CodeTask, lines: int) -> Ending | None:
         for place in range(body[0].lineno - 1, function.end_lineno or 0)
         if source[place].strip() and not source[place].lstrip().startswith("#")
     ]
-    if len(places) < lines or not all(source[place][0].isspace() for place in places[-lines:]):
+    if len(places) <= lines or not all(source[place][0].isspace() for place in places[-lines:]):
         return None
     given = "\n".join(source[: places[-lines]]).rstrip()
     return Ending(task, lines, given, "\n" + "\n".join(source[places[-lines] : places[-1] + 1]))
@@ -87,7 +88,8 @@ def parse_id(task_id: str) -> tuple[str, int]:
 class FinishingPrompter(Prompter):
     @property
     def stop_strings(self) -> tuple[str, ...]:
-        return AFTER_CODE + NEXT_DEFINITION  # the function's end is the answer's
+        """The function's end is the answer's: any line that is not indented."""
+        return tuple(f"\n{start}" for start in ("```", *string.ascii_letters, *"_@#"))
 
     def prompt(self, task: Ending, failure: Failure | None = None) -> str:
         request, given = "Complete the Python function." if self.chat else "", task.given

@@ -10,8 +10,8 @@ from cosmo.tasks.settings import Posing
 
 MAX_SHOWN_CHARS = 1500  # of a failed program, in a repair prompt
 ERROR_TOKENS = 80  # an error is cut to 200 characters, which seldom come to more
-AFTER_CODE = ("\n```", "\nif __name__", "\nprint", "\nassert", "\n#")
-NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for ever; a chat model closes its fence
+_AFTER_CODE = ("\n```", "\nif __name__", "\nprint", "\nassert", "\n#")
+_NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for ever; a chat model closes its fence
 
 
 class Prompter:
@@ -30,7 +30,7 @@ class Prompter:
 
     @property
     def stop_strings(self) -> tuple[str, ...]:
-        return AFTER_CODE if self.chat else AFTER_CODE + NEXT_DEFINITION
+        return _AFTER_CODE if self.chat else _AFTER_CODE + _NEXT_DEFINITION
 
     def prompt(self, task: Any, failure: Failure | None = None) -> str:
         code = (task.preamble + task.stub).rstrip()

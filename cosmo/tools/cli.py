@@ -94,7 +94,7 @@ def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) ->
         settings.finish = task.lines
     elif settings.finish:
         endings = benchmark.posed(task, settings)
-        require(endings, f"{task.task_id} has no reference that ends in a function, so it cannot be finished.")
+        require(endings, f"{task.task_id} cannot be finished: it needs a reference of two lines or more.")
         task = endings[-1]
     prompter = benchmark.prompter(settings, tokenizer_of(settings))
     print(prompter.prompt(task), end="", flush=True)
