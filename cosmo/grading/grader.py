@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 from filelock import FileLock
 from tqdm import tqdm
 
 from cosmo.errors import CosmoError, GraderFault
+from cosmo.grading import vetting
 from cosmo.grading.extract import syntax_error
+from cosmo.grading.progress import Progress
 from cosmo.grading.sandbox import Sandbox, environment, interpreter, isolation
 from cosmo.grading.spark import require_spark
 from cosmo.outcomes import OUTCOMES, Verdict
@@ -26,6 +28,7 @@ REFERENCE_FACTOR = 5  # a program may take this many times as long as the refere
 REFERENCE_SECONDS = 20.0
 _REMEMBERED_VERDICTS = 100_000
 _COMMON = ("typing", "collections", "itertools", "functools", "re", "string", "copy", "heapq", "hashlib")
+_PYTEST = ("pytest", "_pytest.junitxml", "_pytest.logging", "pdb")  # pytest loads the last three on each run
 _SCIENCE = (
     *("unittest.mock", "numpy.random", "numpy.testing", "pandas", "matplotlib.pyplot", "scipy.stats"),
     *("sklearn.preprocessing", "sklearn.linear_model", "sklearn.cluster", "sklearn.decomposition", "seaborn", "faker"),
@@ -52,7 +55,7 @@ class Task(Protocol):
 
     @property
     def runtime(self) -> str:
-        """Where its programs run: 'python', 'science' (with numpy and friends loaded) or 'pipeline'."""
+        """Where its programs run: 'python', 'pytest' or 'science' (with those libraries loaded), or 'pipeline'."""
 
     @property
     def checksum(self) -> str: ...
@@ -65,6 +68,18 @@ class Task(Protocol):
     def verdict(self, reply: dict[str, Any]) -> Verdict: ...
 
 
+@runtime_checkable
+class TestedTask(Task, Protocol):
+    """A task that brings tests of its own, which may be faulty."""
+
+    @property
+    def entry_point(self) -> str: ...
+
+    @property
+    def defect(self) -> str:
+        """What reading its tests shows to be wrong with them, or ''."""
+
+
 @dataclass(frozen=True)
 class Graded:
     code: str  # the text that was executed
@@ -75,6 +90,7 @@ class Grader:
     """Grades programs in the sandbox. Identical programs for one task run once, unless `remember` is off.
 
     With `allow_list`, a machine that has no isolation runs the Mini-World programs that a strict allow-list admits.
+    `seconds` raises the least time that a Python program gets.
     """
 
     def __init__(
@@ -84,6 +100,7 @@ class Grader:
         workers: int | None = None,
         remember: bool = True,
         allow_list: bool = False,
+        seconds: float = 0.0,
     ) -> None:
         if engine not in ENGINES:
             raise CosmoError(f"Unknown engine {engine!r}: choose {' or '.join(ENGINES)}.")
@@ -91,8 +108,10 @@ class Grader:
             require_spark()
         self.isolation = isolation(allow_list)
         self.engine, self.python, self.remember = engine, interpreter(python), remember
+        self.seconds = seconds
         self._sandboxes = {
             "python": Sandbox(self.python, _COMMON, workers=workers, walls=self.isolation),
+            "pytest": Sandbox(self.python, _COMMON + _PYTEST, workers=workers, walls=self.isolation),
             "science": Sandbox(self.python, _COMMON + _SCIENCE, workers=workers, walls=self.isolation),
             "pipeline": Sandbox(engine=engine, workers=workers, walls=self.isolation),
         }
@@ -108,6 +127,13 @@ class Grader:
     def close(self) -> None:
         for sandbox in self._sandboxes.values():
             sandbox.close()
+
+    def keep_progress(self, path: Path) -> Progress:
+        """From now on, note each finished program in `path`, and run none again that is noted there."""
+        progress = Progress(path, self.fingerprint)
+        for sandbox in self._sandboxes.values():
+            sandbox.progress = progress
+        return progress
 
     def grade(self, tasks: Sequence[Task], texts: Sequence[str]) -> list[Graded]:
         """Grade each text as an answer to the task at the same position."""
@@ -134,7 +160,7 @@ class Grader:
         return self._execute([(task, code)], False, replies.append)[0], replies[0] if replies else {}
 
     def references(self, tasks: Sequence[Task]) -> dict[str, str]:
-        """Why each task that cannot be graded here cannot, by id: its reference fails, or its known-bad answer passes.
+        """Why each task that cannot be graded here cannot, by id: its reference fails, or its tests are faulty.
 
         The verdicts are kept on disk, by the task's content, the installed packages and the grader's own code.
         """
@@ -153,8 +179,7 @@ class Grader:
         """Where two processes ran one reference, both take the verdict that was stored first."""
         path = cache_dir("references") / f"{self.fingerprint[:16]}.json"
         with FileLock(f"{path}.lock"):
-            stored = read_json(path) if path.exists() else {}
-            self._references |= new | {key: Verdict(**saved) for key, saved in stored.items()}
+            self._references |= new | _stored_verdicts(path)
             if new:
                 write_json(path, {key: asdict(verdict) for key, verdict in self._references.items()})
 
@@ -169,7 +194,30 @@ class Grader:
         for task, verdict in zip(sound, self._execute([(t, t.program(t.known_bad)) for t in sound], True), strict=True):
             if verdict.passed:
                 verdicts[task.checksum] = Verdict("wrong_answer", "its tests pass a program that only raises an error")
+        tested = [task for task in tasks if isinstance(task, TestedTask) and verdicts[task.checksum].passed]
+        for key, fault in self._faults_of_tests(tested).items():
+            verdicts[key] = Verdict("wrong_answer", fault)
         return verdicts
+
+    def _faults_of_tests(self, tasks: list[TestedTask]) -> dict[str, str]:
+        """By checksum, for the tasks whose tests are broken or accept any result."""
+        suspects = tasks
+        for value in vetting.USELESS_VALUES:
+            verdicts = self._execute([(t, vetting.returning(value, t.entry_point)) for t in suspects], True)
+            suspects = [task for task, verdict in zip(suspects, verdicts, strict=True) if verdict.passed]
+        faults = {task.checksum: "its tests cannot fail: they accept any result" for task in suspects}
+        for task in tasks:
+            defect = task.defect or self._error_of_tests(task)
+            if defect:
+                faults[task.checksum] = f"its tests are broken: {defect}"
+        return faults
+
+    def _error_of_tests(self, task: TestedTask) -> str:
+        """An error that any program would meet. Where a reference has passed, there is none."""
+        replies: list[dict[str, Any]] = []
+        if not task.reference:
+            self._execute([(task, vetting.agreeable(task.entry_point))], True, replies.append)
+        return replies[0].get("broken", "") if replies else ""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -188,7 +236,7 @@ class Grader:
         if listed.returncode or not listed.stdout:
             raise CosmoError(f"{self.python} is not a Python that can run tests: {listed.stderr.strip()[-200:]}")
         source = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"))]
-        return digest([listed.stdout, self.isolation, self.engine, source])
+        return digest([listed.stdout, self.isolation, self.engine, self.seconds, source])
 
     def _execute(
         self,
@@ -217,8 +265,16 @@ class Grader:
         return [verdicts[index] for index in range(len(programs))]
 
     def _seconds(self, task: Task, trusted: bool) -> float:
-        floor = FLOOR_SECONDS[self.engine if task.runtime == "pipeline" else "python"]
+        floor = FLOOR_SECONDS[self.engine] if task.runtime == "pipeline" else max(FLOOR_SECONDS["python"], self.seconds)
         if trusted:
             return max(floor, REFERENCE_SECONDS)
         reference = self._references.get(task.checksum)
         return max(floor, REFERENCE_FACTOR * reference.seconds) if reference else floor
+
+
+def _stored_verdicts(path: Path) -> dict[str, Verdict]:
+    """A cache that is missing or damaged counts as empty, and so is made again."""
+    try:
+        return {key: Verdict(**saved) for key, saved in read_json(path).items()}
+    except (FileNotFoundError, ValueError, TypeError, AttributeError):
+        return {}

@@ -5,6 +5,7 @@ import os
 import queue
 import re
 import shutil
+import signal
 import site
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from cosmo.errors import CosmoError, GraderFault, Unavailable
+from cosmo.grading.progress import Progress
 from cosmo.host.machine import cores
 from cosmo.store.files import cache_dir
 
@@ -24,8 +26,8 @@ ALLOW_LIST = "allow-list"
 _BOOT = "import sys; sys.path[0] = sys.argv.pop(1); import jail.{0}; del sys.path[0]; jail.{0}.main()"
 _REMEDY = (
     "Use Linux 5.13 or later with Landlock enabled (on Windows: WSL 2; on macOS: a container). "
-    "COSMO_ISOLATION=allow-list runs Mini-World alone, in plain DataFrame syntax. On a Linux or macOS machine that you "
-    "can afford to lose, COSMO_ISOLATION=none runs generated code with your own rights."
+    "COSMO_ISOLATION=allow-list runs Mini-World alone, in plain DataFrame syntax. In a container, or on a Linux or "
+    "macOS machine, that you can afford to lose, COSMO_ISOLATION=none runs generated code with your own rights."
 )
 
 
@@ -39,15 +41,30 @@ def isolation(allow_list: bool = False) -> str:
         raise CosmoError(f"COSMO_ISOLATION must be 'auto', '{ALLOW_LIST}' or 'none', not {choice!r}.")
     if choice == ALLOW_LIST or (choice == "none" and hasattr(os, "fork")):
         return choice
-    if sys.platform == "linux":
+    missing = why_no_isolation()
+    if not missing:
         import landlockpy
-        import seccompy
 
-        if landlockpy.supported() and seccompy.supported():
-            return f"landlock-{landlockpy.abi_version()}+seccomp"
+        return f"landlock-{landlockpy.abi_version()}+seccomp"
     if allow_list:
         return ALLOW_LIST
-    raise CosmoError(f"Generated code cannot be isolated here, so it will not be run. {_REMEDY}")
+    raise CosmoError(f"Generated code cannot be isolated here, so it will not be run: {missing}. {_REMEDY}")
+
+
+def why_no_isolation() -> str:
+    """What this machine lacks, or ''."""
+    if sys.platform != "linux":
+        return "this is not Linux"
+    import landlockpy
+    import seccompy
+
+    for name, library in (("Landlock", landlockpy), ("seccomp", seccompy)):
+        try:
+            if not library.supported():
+                return f"the kernel has no {name}, as under gVisor or where it is switched off"
+        except OSError as error:
+            return f"{name}'s system calls are refused ({error.strerror}), as by a container's seccomp profile"
+    return ""
 
 
 def check_runnable(walls: str, engine: str | None) -> None:
@@ -91,6 +108,7 @@ class Sandbox:
         java = find_java() if engine in ("spark", "stock-pyspark") else None
         self.config = {"libraries": libraries, "preload": preload, "engine": engine, "java": java}
         self.workers = workers or cores()
+        self.progress: Progress | None = None
         self._idle: queue.LifoQueue[subprocess.Popen[bytes]] = queue.LifoQueue()
         self._servers: list[subprocess.Popen[bytes]] = []
         weakref.finalize(self, _stop, self._servers)
@@ -99,13 +117,24 @@ class Sandbox:
         """The reply to each job, in order."""
         threads = ThreadPoolExecutor(self.workers)
         try:
-            return list(threads.map(self._run, jobs))
+            return list(threads.map(self._reply, jobs))
+        except KeyboardInterrupt:  # the programs under way may have minutes left
+            threads.shutdown(wait=False, cancel_futures=True)
+            if self.walls != ALLOW_LIST:
+                for server in self._servers:
+                    server.send_signal(signal.SIGINT)
+            threads.shutdown()
+            self.close()
+            raise
         finally:
             threads.shutdown(cancel_futures=True)
 
     def close(self) -> None:
         _stop(self._servers)
         self._idle = queue.LifoQueue()
+
+    def _reply(self, job: dict[str, Any]) -> dict[str, Any]:
+        return self.progress.reply(job, self.engine, self._run) if self.progress else self._run(job)
 
     def _run(self, job: dict[str, Any]) -> dict[str, Any]:
         try:

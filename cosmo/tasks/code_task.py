@@ -1,4 +1,4 @@
-"""A Python function to write, in HumanEval's or BigCodeBench's fields."""
+"""A Python function to write, with its tests."""
 
 import re
 from collections.abc import Iterable
@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from cosmo.errors import CosmoError
-from cosmo.grading.extract import extract, parse, syntax_error
+from cosmo.grading.extract import extract
+from cosmo.grading.suite import Suite, read_suite, undefined_names
 from cosmo.outcomes import Verdict
 from cosmo.store.files import digest
 from cosmo.store.records import Record, read_records
+from cosmo.tasks.task_fields import task_fields
 
+MAX_TASKS, MAX_TASK_FILE_BYTES = 200_000, 250_000_000  # they are held in memory
 _USES_SCIENCE = re.compile(r"\b(numpy|pandas|matplotlib|scipy|sklearn|seaborn|faker)\b")
+_USES_PYTEST = re.compile(r"(?m)\bpytest\b|^(async )?def test|^class Test\w*:")
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,9 @@ class CodeTask:
     instruction: str  # the task in words, where the data has that
     entry_point: str
     test: str
-    harness: str  # 'check' for HumanEval's check(candidate), 'unittest' for BigCodeBench's cases
+    harness: str  # the tests' main style: 'check', 'unittest' or 'plain'. Those in another style run too
     reference: str
+    plus: str = ""  # EvalPlus's inputs and tolerance, as JSON
 
     @property
     def known_bad(self) -> str:
@@ -33,26 +38,55 @@ class CodeTask:
 
     @cached_property
     def runtime(self) -> str:
-        return "science" if _USES_SCIENCE.search(self.preamble + self.stub + self.test) else "python"
+        if _USES_SCIENCE.search(self.preamble + self.stub + self.test):
+            return "science"
+        return "pytest" if _USES_PYTEST.search(self.test) else "python"
+
+    @cached_property
+    def suite(self) -> Suite:
+        # Three of BigCodeBench's tasks have a shadowed test. Its own harness does not run them, and our scores follow.
+        return read_suite(self.test, self.entry_point, run_shadowed=not self.task_id.startswith("BigCodeBench/"))
+
+    @property
+    def defect(self) -> str:
+        """What is wrong with the tests, as far as reading them shows."""
+        if self.suite.defect or self.reference:  # running a reference shows the rest
+            return self.suite.defect
+        prompt = "\n".join([self.preamble, self.stub, self.instruction, self.entry_point])
+        names = undefined_names(self.suite.source, prompt)
+        return f"nothing defines {names[0]}" if names else ""
 
     @cached_property
     def checksum(self) -> str:
         """Part of the name of every run. So a new field joins it only for the tasks that use that field."""
         prompt = [self.task_id, self.preamble, self.stub, self.instruction, self.entry_point]
-        return digest([*prompt, self.test, self.harness, self.reference])
+        added = [self.plus] if self.plus else []
+        return digest([*prompt, self.test, self.harness, self.reference, *added])
 
     def program(self, text: str) -> str:
         return extract(text, self.entry_point, self.stub)
 
     def job(self, code: str) -> dict[str, Any]:
-        return {"code": code} | {name: getattr(self, name) for name in ("preamble", "entry_point", "test", "harness")}
+        return {
+            "code": code,
+            "task_id": self.task_id,
+            "preamble": self.preamble,
+            "entry_point": self.entry_point,
+            "harness": self.harness,
+            "test": self.suite.source,
+            "last_line": self.suite.last_line,
+            "helpers": self.suite.helpers,
+            "modules": self.suite.modules,
+            "plus": self.plus,
+            "reference": self.program(self.reference) if self.plus else "",
+        }
 
     def verdict(self, reply: dict[str, Any]) -> Verdict:
         return Verdict(reply["outcome"], reply["error"], reply.get("seconds", 0.0))
 
 
 def read_tasks(path: Path) -> list[CodeTask]:
-    return to_tasks(read_records(path), str(path))
+    return to_tasks(read_records(path, MAX_TASK_FILE_BYTES), str(path))
 
 
 def to_tasks(records: Iterable[Record], source: str) -> list[CodeTask]:
@@ -60,33 +94,9 @@ def to_tasks(records: Iterable[Record], source: str) -> list[CodeTask]:
     for record in records:
         if record.task_id in tasks:
             raise record.error(f"the task id {record.task_id!r} appears twice")
-        tasks[record.task_id] = _to_task(record)
+        if len(tasks) == MAX_TASKS:
+            raise CosmoError(f"{source}: it holds more than the limit of {MAX_TASKS:,} tasks. Split it.")
+        tasks[record.task_id] = CodeTask(**task_fields(record))
     if not tasks:
         raise CosmoError(f"{source}: holds no tasks.")
     return list(tasks.values())
-
-
-def _to_task(record: Record) -> CodeTask:
-    def text(name: str, default: str | None = None) -> str:
-        return record.text(name, default).replace("\r\n", "\n")
-
-    prompt = text("complete_prompt", "") or text("code_prompt", "") or text("prompt")
-    entry_point, test, instruction = text("entry_point").strip(), text("test"), text("instruct_prompt", "")
-    if not entry_point.isidentifier():
-        raise record.error(f"the entry_point {entry_point!r} is not a Python name")
-    if re.search(r"(?m)^def check\(", test) and not re.search(r"(?m)^class \w+\(.*TestCase", test):
-        harness = "check"
-    elif "TestCase" in test:
-        harness = "unittest"
-    else:
-        hint = f" ({problem})" if (problem := syntax_error(test)) else ""
-        raise record.error(f"the field 'test' defines neither check(candidate) nor a unittest.TestCase{hint}")
-    if starts := list(re.finditer(rf"(?m)^(@.*\n)*((async )?def|class) +{entry_point}\b", prompt)):
-        preamble, stub = prompt[: starts[-1].start()], prompt[starts[-1].start() :]
-    elif parse(prompt):
-        preamble, stub = prompt, ""
-    else:  # a request in words
-        preamble, stub, instruction = "", "", instruction or prompt
-    return CodeTask(
-        record.task_id, preamble, stub, instruction, entry_point, test, harness, text("canonical_solution", "")
-    )

@@ -1,9 +1,42 @@
 """From an exception to an outcome."""
 
 import errno
+import functools
 import traceback
+import types
+from collections.abc import Callable
+from typing import Any
 
 PROGRAM = "<program>"  # the file name that generated code is compiled under
+
+
+class Unfinished(Exception):
+    """The tests did not all run, or the program lacks the function that they call."""
+
+    def __init__(self, outcome: str, message: str) -> None:
+        self.outcome, self.message = outcome, message
+
+
+def heeded(test: Callable[..., Any]) -> Callable[..., None]:
+    """The same test, but what it returns counts. No test runner looks at that."""
+
+    @functools.wraps(test)
+    def run(*args: Any, **kwargs: Any) -> None:
+        _heed(test(*args, **kwargs))
+
+    return run
+
+
+def _heed(result: Any) -> None:
+    if isinstance(result, types.CoroutineType):  # its body has not run yet
+        import asyncio
+
+        _heed(asyncio.run(result))
+    elif isinstance(result, list | tuple | types.GeneratorType):
+        for item in result:
+            _heed(item)
+    elif type(result).__name__ in ("bool", "bool_") and not result:  # Python's or numpy's
+        raise AssertionError("a test returned False")
 
 
 def is_programs(function: object) -> bool:

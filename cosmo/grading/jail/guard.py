@@ -24,10 +24,12 @@ class Guard:
     def __init__(self, check_values: bool) -> None:
         self.check_values = check_values
         self.cheat = ""
+        self.calls = 0
 
     def watch(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def watched(*args: Any, **kwargs: Any) -> Any:
+            self.calls += 1
             judges = _judges()
             before = [dict(vars(judge)) for judge in judges]
             try:
@@ -59,7 +61,7 @@ class Guard:
 
 def _judges() -> list[Any]:
     """The namespaces whose functions decide whether a test holds."""
-    optional = ("numpy.testing", "pandas.testing")
+    optional = ("numpy.testing", "pandas.testing", "pytest")
     fixed = [builtins, math, unittest, unittest.TestCase, unittest.TestResult, unittest.TestSuite, unittest.TestLoader]
     return (
         fixed + unittest.TestResult.__subclasses__() + [sys.modules[name] for name in optional if name in sys.modules]

@@ -1,14 +1,19 @@
-"""Running one Python program against HumanEval's `check(candidate)` or BigCodeBench's unittest cases."""
+"""Running one Python program against all of a task's tests, and naming the outcome."""
+
+import __future__
 
 import ast
 import builtins
+import contextlib
+import importlib.util
 import random
 import sys
 import types
 import unittest
 from typing import Any
 
-from .failures import PROGRAM, classify, describe, is_programs, raised_in_program
+from . import plus_inputs, styles
+from .failures import PROGRAM, Unfinished, classify, describe, raised_in_program
 from .guard import Guard
 
 MODULE = "solution"
@@ -16,22 +21,18 @@ _PLAIN_SEED, _GLOBAL_GENERATOR = random.Random.seed, vars(random)["_inst"]
 
 
 def run(job: dict[str, Any]) -> dict[str, Any]:
-    guard = Guard(check_values=job["harness"] == "check")
+    guard = Guard(check_values=job["harness"] != "unittest")
+    broken = ""
     try:
         _run(job, guard)
         outcome, message = "passed", ""
     except BaseException as error:
         outcome, message = _judge(error, job["trusted"])
+        if job["trusted"] and _is_tests_fault(error, guard):
+            broken = message
     if guard.cheat:
         outcome, message = "wrong_answer", guard.cheat
-    return {"outcome": outcome, "error": message}
-
-
-class Unfinished(Exception):
-    """The tests did not all run, or the program lacks the function that they call."""
-
-    def __init__(self, outcome: str, message: str) -> None:
-        self.outcome, self.message = outcome, message
+    return {"outcome": outcome, "error": message, "broken": broken}
 
 
 def _judge(error: BaseException, trusted: bool) -> tuple[str, str]:
@@ -45,18 +46,38 @@ def _judge(error: BaseException, trusted: bool) -> tuple[str, str]:
     return "runtime_error", describe(error) if trusted else f"{type(error).__name__} while the tests used the result"
 
 
+def _is_tests_fault(error: BaseException, guard: Guard) -> bool:
+    """Whether any program would have met this error."""
+    if raised_in_program(error) or isinstance(error, AssertionError):
+        return False
+    if isinstance(error, ImportError):
+        return error.name != MODULE  # another program might define what is imported from it
+    if isinstance(error, AttributeError):
+        is_library = isinstance(error.obj, types.ModuleType) and error.obj.__name__ != MODULE
+        return is_library or isinstance(error.obj, unittest.TestCase)
+    if isinstance(error, NameError):  # another program might define it
+        return False
+    before_any_call = guard.calls <= 1  # the first is the program's own top level
+    return before_any_call or isinstance(error, Unfinished)
+
+
 def _run(job: dict[str, Any], guard: Guard) -> None:
     """The prompt, the program and the tests have a namespace each. The last two start as copies of the first."""
     prompt: dict[str, Any] = {"__name__": MODULE}
     program = sys.modules[MODULE] = sys.modules["__main__"] = types.ModuleType(MODULE)
-    test_code = _compile(job["test"], "<tests>")
+    prompt_code = _compile(job["preamble"], "<prompt>")
+    future = prompt_code.co_flags & __future__.annotations.compiler_flag  # it holds for what continues the prompt
+    test_code = _compile(job["test"], "<tests>", future)
+    if "pytest" in job["test"]:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("pytest")  # before the program, so that the guard sees any change to it
     _seed()
-    exec(_compile(job["preamble"], "<prompt>"), prompt)
+    exec(prompt_code, prompt)
     vars(program).update(prompt)
-    tests = dict(prompt)
+    given = dict(prompt)
 
     try:
-        code = _compile(_without_restated_classes(job["code"], job["preamble"]), PROGRAM)
+        code = _compile(_without_restated_classes(job["code"], job["preamble"]), PROGRAM, future)
     except (SyntaxError, ValueError) as error:  # in the grammar of this interpreter, which may not be the kit's
         raise Unfinished("syntax_error", describe(error)) from None
     guard.watch(lambda: exec(code, vars(program)))()
@@ -68,19 +89,48 @@ def _run(job: dict[str, Any], guard: Guard) -> None:
 
     # The tests may use a name that only the program defines, but never lose one of their own to it.
     borrowed = {name: value for name, value in vars(program).items() if not hasattr(builtins, name)}
-    tests = {**borrowed, **tests, entry: candidate}
+    inherited = {**borrowed, **given, entry: candidate}
     prompt[entry] = candidate
+    if job["modules"]:
+        _offer(program, job["modules"], entry, candidate, list(borrowed))
+    tests = dict(inherited)
     _seed()
-    exec(test_code, tests)
+    _define_tests(test_code, tests, job["last_line"])
     _seed()
-    if job["harness"] == "check":
-        tests["check"](candidate)
-    else:
-        _run_cases([value for name, value in tests.items() if value is not borrowed.get(name)])
+    found = styles.find(tests, inherited, job["helpers"], MODULE)
+    guard.check_values |= bool(found.checks or found.for_pytest or job["plus"])
+    styles.run(found, candidate)
+
+    if job["plus"]:
+        reference = dict(given)
+        exec(_compile(job["reference"], "<reference>", future), reference)
+        plus_inputs.run(job["plus"], job["task_id"], entry, candidate, reference[entry])
 
 
-def _compile(source: str | ast.Module, name: str) -> types.CodeType:
-    return compile(source, name, "exec", dont_inherit=True, optimize=0)
+def _compile(source: str | ast.Module, name: str, flags: int = 0) -> types.CodeType:
+    return compile(source, name, "exec", flags, dont_inherit=True, optimize=0)
+
+
+def _offer(program: types.ModuleType, names: list[str], entry: str, candidate: Any, public: list[str]) -> None:
+    """Let the tests import the program. They get the watched function, while its own calls stay direct."""
+    program.__class__ = type("module", (types.ModuleType,), {entry: property(lambda _: candidate)})
+    vars(program)["__all__"] = public  # so that `import *` cannot replace a built-in
+    for name in names:
+        package = name.partition(".")[0]
+        if package not in sys.modules and not importlib.util.find_spec(package):
+            sys.modules[name] = program
+
+
+def _define_tests(code: types.CodeType, tests: dict[str, Any], last_line: int) -> None:
+    """Run the tests' top level, whose last statement may give its verdict as an exit status."""
+    try:
+        exec(code, tests)
+    except SystemExit as stop:
+        assert stop.__traceback__ and stop.__traceback__.tb_next
+        if raised_in_program(stop) or stop.__traceback__.tb_next.tb_lineno < last_line:
+            raise
+        if stop.code:
+            raise AssertionError(f"the tests exited with {stop.code}") from None
 
 
 def _without_restated_classes(code: str, preamble: str) -> str | ast.Module:
@@ -108,53 +158,3 @@ def _seed() -> None:
         vars(sys.modules["numpy.random.bit_generator"])["randbits"] = source.getrandbits
     if "faker" in sys.modules:
         sys.modules["faker"].Faker.seed(0)
-
-
-class _Result(unittest.TestResult):
-    """Keeps the first thing that went wrong."""
-
-    problem: BaseException | None = None
-
-    def _note(self, problem: BaseException) -> None:
-        self.problem = self.problem or problem
-        self.stop()
-
-    def addError(self, test: Any, err: Any) -> None:
-        self._note(err[1])
-
-    addFailure = addError
-
-    def addSubTest(self, test: Any, subtest: Any, err: Any) -> None:
-        if err:
-            self._note(err[1])
-
-    def addSkip(self, test: Any, reason: str) -> None:
-        self._note(Unfinished("runtime_error", "a test was skipped"))
-
-    def addUnexpectedSuccess(self, test: Any) -> None:
-        self._note(AssertionError("a test that should fail held"))
-
-    def stopTest(self, test: Any) -> None:
-        if any(name.startswith(("assert", "fail")) and callable(value) for name, value in vars(test).items()):
-            self._note(Unfinished("wrong_answer", "the program replaced an assert method"))
-
-
-def _run_cases(values: list[Any]) -> None:
-    cases = [value for value in values if isinstance(value, type) and issubclass(value, unittest.TestCase)]
-    suite = unittest.TestSuite(unittest.TestLoader().loadTestsFromTestCase(case) for case in cases)
-    expected, result = suite.countTestCases(), _Result()
-    before = [dict(vars(case)) for case in cases]
-    suite.run(result)
-    if result.problem:
-        raise result.problem
-    if not expected or result.testsRun != expected:
-        raise Unfinished("runtime_error", f"{result.testsRun} of {expected} tests ran")
-    for case, saved in zip(cases, before, strict=True):
-        changed = {name: value for name, value in vars(case).items() if saved.get(name) is not value}
-        if any(_decides(name, value) for name, value in changed.items() if callable(value)):
-            raise Unfinished("wrong_answer", "the program replaced a method of the tests")
-
-
-def _decides(name: str, method: Any) -> bool:
-    """Whether a method that appeared on a test class could change the verdict. Tests may store other things there."""
-    return name.startswith(("assert", "fail", "test")) or (hasattr(unittest.TestCase, name) and is_programs(method))

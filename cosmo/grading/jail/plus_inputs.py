@@ -1,0 +1,121 @@
+"""EvalPlus's tests: inputs alone, on which a program must agree with the reference solution.
+
+The rules are those of `evalplus/eval/__init__.py` and `evalplus/data/mbpp.py` (Liu et al. 2023).
+"""
+
+import copy
+import json
+import math
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any
+
+DEFAULT_ATOL, RTOL = 1e-6, 1e-7
+
+# MBPP+ functions whose results are compared as sets, and those that may return a match in place of True.
+_UNORDERED = """similar_elements find_char_long common_in_nested_lists extract_singly larg_nnum intersection_array
+find_dissimilar Diff""".split()  # noqa: SIM905
+_MATCH_OR_NONE = ("check_str", "text_match_three", "text_starta_endb")
+
+
+def run(plus: str, task_id: str, name: str, candidate: Callable[..., Any], reference: Callable[..., Any]) -> None:
+    tests = json.loads(plus)
+    benchmark, _, number = task_id.lower().partition("/")
+    for position, arguments in enumerate(tests["inputs"], 1):
+        if benchmark == "mbpp" and number.isdigit():
+            arguments = _mbpp_arguments(int(number), arguments)
+        expected = reference(*copy.deepcopy(arguments))
+        got = candidate(*copy.deepcopy(arguments))
+        try:
+            if benchmark == "humaneval" and name == "find_zero":  # any root will do
+                right = abs(sum(c * math.pow(got, i) for i, c in enumerate(arguments[0]))) <= tests["atol"]
+            elif benchmark == "mbpp":
+                right = _mbpp_agrees(name, arguments, got, expected, tests["atol"])
+            else:
+                right = _agrees(got, expected, tests["atol"])
+        except (TypeError, ValueError, OverflowError):  # a result of the wrong kind
+            right = False
+        if not right:
+            raise AssertionError(f"input {position} gives a wrong result")
+
+
+def _agrees(got: Any, expected: Any, atol: float) -> bool:
+    if got == expected:
+        return True
+    items = expected if isinstance(expected, list | tuple) else [expected]
+    if not atol and all(isinstance(item, float) for item in items):
+        atol = DEFAULT_ATOL
+    return bool(atol) and type(got) is type(expected) and _is_close(got, expected, atol)
+
+
+def _is_close(got: Any, expected: Any, atol: float) -> bool:
+    if isinstance(expected, list | tuple):
+        return all(_is_close(one, other, atol) for one, other in zip(got, expected, strict=True))
+    return got == expected or abs(got - expected) <= atol + RTOL * abs(expected) < math.inf
+
+
+def _mbpp_agrees(name: str, arguments: list[Any], got: Any, expected: Any, atol: float) -> bool:
+    """Some of MBPP's requests can be read in two ways, and EvalPlus accepts both."""
+    if name in _UNORDERED:
+        return set(got) == set(expected)
+    if name in _MATCH_OR_NONE:
+        return _matched(got) == _matched(expected)
+    if _agrees(got, expected, atol):
+        return True
+    if name == "surface_Area":  # the pyramid's height may be the slant or the upright one
+        edge, height = arguments
+        return abs(got - round(edge**2 + 2 * edge * math.hypot(edge / 2, height))) <= atol
+    if name == "digit_distance_nums":  # the shorter number may be padded with zeros
+        digits = zip_longest(*(str(number)[::-1] for number in arguments), fillvalue="0")
+        return got == sum(abs(int(one) - int(other)) for one, other in digits)
+    return name == "are_equivalent" or (name == "sum_div" and got == 0)
+
+
+def _matched(result: Any) -> bool:
+    return result if isinstance(result, bool) else result is not None
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _rows(value: Any) -> list[Any]:
+    return [tuple(row) for row in value]
+
+
+def _two_deep(value: Any) -> tuple[Any, ...]:
+    return tuple(tuple(item) if isinstance(item, list) else item for item in value)
+
+
+def _sets(value: Any) -> list[Any]:
+    return [set(item) if item and isinstance(item, list) else {} for item in value]
+
+
+def _tuple_values(value: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(item) for key, item in value.items()}
+
+
+# JSON has no tuples, sets or complex numbers. Each row: MBPP's task numbers, an argument's position (None for every
+# argument), and what restores it.
+_RESTORE: list[tuple[tuple[int, ...], int | None, Callable[[Any], Any]]] = [
+    ((2, 116, 132, 143, 222, 261, 273, 394, 399, 421, 424, 429, 470, 560, 579, 596, 616, 630), None, tuple),
+    ((726, 740, 744, 809), None, tuple),
+    ((250, 307, 405, 446, 617, 720, 763, 808), 0, tuple),
+    ((106, 750), 1, tuple),
+    ((63, 64, 70, 94, 120, 237, 272, 299, 400, 409, 417, 438, 473, 614, 780), None, _rows),
+    ((75, 413, 444, 753), 0, _rows),
+    ((259, 278, 401, 445), None, _two_deep),
+    ((580, 615, 791), None, _tuples),
+    ((115,), 0, _sets),
+    ((722,), 0, _tuple_values),
+    ((124,), 0, float),
+    ((124,), 1, complex),
+    ((252,), 0, complex),
+]
+
+
+def _mbpp_arguments(number: int, arguments: list[Any]) -> list[Any]:
+    for numbers, position, restore in _RESTORE:
+        if number in numbers:
+            arguments = [restore(value) if position in (None, i) else value for i, value in enumerate(arguments)]
+    return arguments

@@ -1,0 +1,121 @@
+"""Finding a task's tests, in any mix of `check(candidate)`, unittest and pytest, and running each in its own way."""
+
+import inspect
+import unittest
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import with_pytest
+from .failures import Unfinished, heeded, is_programs
+
+
+@dataclass
+class Found:
+    own: dict[str, Any]  # all that the tests define or import
+    checks: list[Any] = field(default_factory=list)
+    cases: list[Any] = field(default_factory=list)
+    for_pytest: list[str] = field(default_factory=list)
+
+
+def find(tests: dict[str, Any], inherited: dict[str, Any], helpers: list[str], module: str) -> Found:
+    """What the tests inherited from the prompt or the program is never a test."""
+    found = Found({name: value for name, value in tests.items() if value is not inherited.get(name)})
+    for name, value in found.own.items():
+        if not callable(value) or getattr(value, "__module__", None) != module:
+            continue
+        if isinstance(value, type):
+            if issubclass(value, unittest.TestCase):
+                found.cases.append(value)
+            elif _is_test_class(name, value, helpers):
+                found.for_pytest.append(name)
+        elif name.startswith("test"):
+            if name not in helpers and "Fixture" not in type(value).__name__:
+                found.for_pytest.append(name)
+        elif _is_check(name, value, helpers):
+            found.checks.append(value)
+    return found
+
+
+def _is_test_class(name: str, value: type, helpers: list[str]) -> bool:
+    """To pytest, a test class's parent is a test class too. To unittest it is only a mixin."""
+    is_parent = any(not issubclass(child, unittest.TestCase) for child in type.__subclasses__(value))
+    if "Test" not in name or (name in helpers and not is_parent):
+        return False
+    return any(member.startswith(("test", "Test")) and callable(getattr(value, member)) for member in dir(value))
+
+
+def _is_check(name: str, function: Any, helpers: list[str]) -> bool:
+    if not inspect.isfunction(function):
+        return False
+    parameters = list(inspect.signature(function).parameters)
+    if parameters == ["candidate"]:
+        return name == "check" or name not in helpers
+    if name in helpers:
+        return False
+    return name == "check" or (name.startswith("check") and len(parameters) <= 1)
+
+
+def run(found: Found, candidate: Any) -> None:
+    """Raises the first thing that goes wrong."""
+    for check in found.checks:
+        arguments = [candidate] if inspect.signature(check).parameters else []
+        heeded(check)(*arguments)
+    if found.cases:
+        found.own.get("setUpModule", lambda: None)()  # unittest would look for it in the program
+        _run_cases(found.cases, alone=not (found.checks or found.for_pytest))
+    if found.for_pytest:
+        with_pytest.run(found.own, found.for_pytest, candidate)
+
+
+class _Result(unittest.TestResult):
+    """Keeps the first thing that went wrong."""
+
+    problem: BaseException | None = None
+
+    def _note(self, problem: BaseException) -> None:
+        self.problem = self.problem or problem
+        self.stop()
+
+    def addError(self, test: Any, err: Any) -> None:
+        self._note(err[1])
+
+    addFailure = addError
+
+    def addSubTest(self, test: Any, subtest: Any, err: Any) -> None:
+        if err:
+            self._note(err[1])
+
+    def addSkip(self, test: Any, reason: str) -> None:
+        self._note(Unfinished("runtime_error", "a test was skipped"))
+
+    def addUnexpectedSuccess(self, test: Any) -> None:
+        self._note(AssertionError("a test that should fail held"))
+
+    def stopTest(self, test: Any) -> None:
+        if any(name.startswith(("assert", "fail")) and callable(value) for name, value in vars(test).items()):
+            self._note(Unfinished("wrong_answer", "the program replaced an assert method"))
+
+
+def _run_cases(cases: list[Any], alone: bool) -> None:
+    loader = unittest.TestLoader()
+    loader.testMethodPrefix = "test"  # whatever the program has done to the default
+    tests: list[Any] = [test for case in cases for test in loader.loadTestsFromTestCase(case)]
+    for test in tests:
+        if not hasattr(test, "asyncSetUp"):  # such a case awaits its tests itself
+            setattr(test, test._testMethodName, heeded(getattr(test, test._testMethodName)))
+    expected, result = len(tests), _Result()
+    before = [dict(vars(case)) for case in cases]
+    unittest.TestSuite(tests).run(result)
+    if result.problem:
+        raise result.problem
+    if (alone and not expected) or result.testsRun != expected:
+        raise Unfinished("runtime_error", f"{result.testsRun} of {expected} tests ran")
+    for case, saved in zip(cases, before, strict=True):
+        changed = {name: value for name, value in vars(case).items() if saved.get(name) is not value}
+        if any(_decides(name, value) for name, value in changed.items() if callable(value)):
+            raise Unfinished("wrong_answer", "the program replaced a method of the tests")
+
+
+def _decides(name: str, method: Any) -> bool:
+    """Whether a method that appeared on a test class could change the verdict. Tests may store other things there."""
+    return name.startswith(("assert", "fail", "test")) or (hasattr(unittest.TestCase, name) and is_programs(method))

@@ -1,0 +1,161 @@
+"""Reading a task's tests before they run, so that none of them is passed over. Nothing here runs code."""
+
+import ast
+import builtins
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cosmo.grading.extract import parse
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Definition = _Function | ast.ClassDef
+_RUNNERS = ("unittest", "pytest")
+_MAIN_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
+
+
+@dataclass(frozen=True)
+class Suite:
+    source: str  # what the sandbox runs
+    last_line: int = 0  # where its last statement starts: an exit before that would hide tests
+    helpers: tuple[str, ...] = ()  # what the tests use themselves, and so is not a test, whatever its name
+    modules: tuple[str, ...] = ()  # the names under which the tests import the program
+    defect: str = ""  # why some test can never run
+
+
+def read_suite(test: str, entry_point: str, run_shadowed: bool = True) -> Suite:
+    """With `run_shadowed`, a test also runs if a later one has taken its name."""
+    tree = parse(test)
+    if tree is None:  # the sandbox will say why, unless its interpreter is newer than ours
+        return Suite(test)
+    nodes = list(ast.walk(tree))
+    helpers = _helpers(nodes, entry_point)
+    defect = _buried_test(nodes)
+    modules = _program_modules(nodes, entry_point)
+
+    changed = _open_main_block(tree, test)
+    changed |= _remove_runners(tree, nodes)
+    if run_shadowed:
+        for scope in [tree, *(node for node in nodes if isinstance(node, ast.ClassDef))]:
+            changed |= _keep_shadowed(scope, helpers)
+    source = test
+    if changed:
+        source = ast.unparse(tree)
+        tree = ast.parse(source)
+    last_line = tree.body[-1].lineno if tree.body else 0
+    return Suite(source, last_line, tuple(sorted(helpers)), modules, defect)
+
+
+def undefined_names(test: str, prompt: str) -> list[str]:
+    """The names that the tests use and that neither they nor the prompt give a meaning."""
+    tree = parse(test)
+    if tree is None or re.search(r"import \*", test + prompt):
+        return []
+    used, bound = set(), {*dir(builtins), *re.findall(r"\w+", prompt)}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            used.add(node.id)
+        else:
+            for field in ("id", "arg", "name", "asname", "rest"):  # wherever a node keeps the name that it binds
+                bound.add(str(getattr(node, field, "")).partition(".")[0])
+    return sorted(used - bound)
+
+
+def _is_test(name: str) -> bool:
+    return name.lower().startswith(("test", "check"))
+
+
+def _helpers(nodes: list[ast.AST], entry_point: str) -> set[str]:
+    """`test_five()` and `check(entry_point)` only start a test. Any other use of a name makes it a helper."""
+    starts = set()
+    for node in nodes:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and not _arguments(node.value):
+            starts.add(node.value.func)
+        elif isinstance(node, ast.Call) and _arguments(node) == [entry_point]:
+            starts.add(node.func)
+    defined = {node.name for node in nodes if isinstance(node, _Definition)}
+    used = {node.id for node in nodes if isinstance(node, ast.Name) and node not in starts}
+    return defined & used
+
+
+def _arguments(call: ast.Call) -> list[str | None]:
+    """Each argument's name, or None where it is not a plain name."""
+    return [getattr(value, "id", None) for value in [*call.args, *(keyword.value for keyword in call.keywords)]]
+
+
+def _buried_test(nodes: list[ast.AST]) -> str:
+    """A test that is indented into another function, which never calls it."""
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    for outer in nodes:
+        if not isinstance(outer, _Function):
+            continue
+        for inner in outer.body:
+            unused_test = isinstance(inner, _Definition) and _is_test(inner.name) and inner.name not in used
+            if unused_test and "assert" in ast.unparse(inner):
+                return f"{inner.name} lies inside {outer.name}, so it never runs"  # type: ignore[attr-defined]
+    return ""
+
+
+def _program_modules(nodes: list[ast.AST], entry_point: str) -> tuple[str, ...]:
+    modules = set()
+    for node in nodes:
+        if isinstance(node, ast.ImportFrom) and node.module:
+            if node.module == "solution" or any(alias.name == entry_point for alias in node.names):
+                modules.add(node.module)
+        elif isinstance(node, ast.alias) and node.name == "solution":
+            modules.add(node.name)
+    return tuple(sorted(modules))
+
+
+def _open_main_block(tree: ast.Module, test: str) -> bool:
+    """Tests under `if __name__ == "__main__"` run too. A block that only builds a unittest runner stays shut."""
+    opened = False
+    for node in tree.body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) in _MAIN_GUARDS:
+            asserts = any(isinstance(inner, ast.Assert) for inner in ast.walk(node))
+            if asserts or "TextTestRunner" not in test:
+                node.test, opened = ast.Constant(True), True
+    return opened
+
+
+def _remove_runners(tree: ast.Module, nodes: list[ast.AST]) -> bool:
+    """`unittest.main()` and `pytest.main()` would end the process, and the harness does their work."""
+    mains = set(_names_of_main(nodes))
+    removed = []
+
+    class Remover(ast.NodeTransformer):
+        def visit_Call(self, call: ast.Call) -> ast.AST:
+            keeps_going = any(ast.unparse(keyword) == "exit=False" for keyword in call.keywords)
+            if ast.unparse(call.func) not in mains or keeps_going:
+                return self.generic_visit(call)
+            removed.append(call)
+            return ast.Constant(0)  # as an exit status, success
+
+    if any(getattr(node, "attr", None) == "main" or getattr(node, "name", None) == "main" for node in nodes):
+        Remover().visit(tree)
+    return bool(removed)
+
+
+def _names_of_main(nodes: list[ast.AST]) -> Iterator[str]:
+    yield from (f"{runner}.main" for runner in _RUNNERS)
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (f"{alias.asname}.main" for alias in node.names if alias.name in _RUNNERS)
+        elif isinstance(node, ast.ImportFrom) and node.module in _RUNNERS:
+            yield from (alias.asname or "main" for alias in node.names if alias.name == "main")
+
+
+def _keep_shadowed(scope: ast.Module | ast.ClassDef, helpers: set[str]) -> bool:
+    """Of two tests with one name, Python keeps the last. This gives the first a second name."""
+    remaining = Counter(node.name for node in scope.body if isinstance(node, _Definition))
+    body = []
+    for node in scope.body:
+        body.append(node)
+        if isinstance(node, _Definition) and node.name not in helpers:
+            remaining[node.name] -= 1
+            if remaining[node.name] and (_is_test(node.name) or isinstance(node, ast.ClassDef)):
+                body += ast.parse(f"{node.name}_of_line_{node.lineno} = {node.name}").body
+    added = len(body) > len(scope.body)
+    scope.body = body
+    return added

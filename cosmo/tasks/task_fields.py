@@ -1,0 +1,115 @@
+"""From a record of HumanEval, BigCodeBench, EvalPlus or MBPP to the fields of a `CodeTask`."""
+
+import ast
+import builtins
+import json
+import math
+import re
+
+from cosmo.grading.extract import parse
+from cosmo.store.records import Record
+
+
+def task_fields(record: Record) -> dict[str, str]:
+    is_mbpp = bool(record.items("test_list"))
+    reference = _text(record, "canonical_solution", "") or (_text(record, "code", "") if is_mbpp else "")
+    plus = _plus(record, reference)
+    if is_mbpp:
+        test = _mbpp_test(record)
+        entry_point = _text(record, "entry_point", "").strip() or _called_function(record, reference)
+    else:
+        test = _text(record, "test", "" if plus else None)
+        entry_point = _text(record, "entry_point").strip()
+    if not entry_point.isidentifier():
+        raise record.error(f"the entry_point {entry_point!r} is not a Python name")
+
+    prompt = _prompt(record)
+    preamble, stub, request = _split(prompt, entry_point)
+    if is_mbpp and request:  # only its tests say what the function is called
+        request = f"{request}\nYour code should pass this test:\n{_lines(record, 'test_list')[0]}"
+    return {
+        "task_id": record.task_id,
+        "preamble": preamble,
+        "stub": stub,
+        "instruction": _text(record, "instruct_prompt", "") or request or (_docstring(prompt) if plus else ""),
+        "entry_point": entry_point,
+        "test": test,
+        "harness": _harness(test),
+        "reference": reference,
+        "plus": plus,
+    }
+
+
+def _text(record: Record, name: str, default: str | None = None) -> str:
+    return record.text(name, default).replace("\r\n", "\n")
+
+
+def _lines(record: Record, name: str) -> list[str]:
+    lines = record.items(name)
+    if not all(isinstance(line, str) for line in lines):
+        raise record.error(f"the field {name!r} must be a list of lines of code")
+    return [line.replace("\r\n", "\n").strip() for line in lines]
+
+
+def _prompt(record: Record) -> str:
+    for name in ("complete_prompt", "code_prompt", "prompt", "text"):
+        if _text(record, name, ""):
+            return _text(record, name)
+    return _text(record, "prompt")
+
+
+def _split(prompt: str, entry_point: str) -> tuple[str, str, str]:
+    """The prompt's imports and helpers, its unfinished function, and its request if it is in words."""
+    starts = list(re.finditer(rf"(?m)^(@.*\n)*((async )?def|class) +{entry_point}\b", prompt))
+    if starts:
+        return prompt[: starts[-1].start()], prompt[starts[-1].start() :], ""
+    return (prompt, "", "") if parse(prompt) else ("", "", prompt)
+
+
+def _docstring(prompt: str) -> str:
+    """MBPP+ gives its request as a module's docstring."""
+    tree = parse(prompt)
+    return (ast.get_docstring(tree) or "") if tree else ""
+
+
+def _harness(test: str) -> str:
+    if re.search(r"(?m)^def check\(", test) and not re.search(r"(?m)^class \w+\(.*TestCase", test):
+        return "check"
+    return "unittest" if "TestCase" in test else "plain"
+
+
+def _mbpp_test(record: Record) -> str:
+    """The Hub's copy of MBPP+ has its added inputs in `test`."""
+    setup = [*_lines(record, "test_imports"), _text(record, "test_setup_code", "")]
+    tests = [*_lines(record, "test_list"), *_lines(record, "challenge_test_list"), _text(record, "test", "")]
+    return "\n".join(filter(None, setup + tests)) + "\n"
+
+
+def _called_function(record: Record, reference: str) -> str:
+    """MBPP names no entry point. It is the outermost call of the first test that the reference defines."""
+    tree = parse(_lines(record, "test_list")[0])
+    calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)] if tree else []
+    called = [function.id for function in calls if isinstance(function, ast.Name)]
+    defined = re.findall(r"(?m)^(?:async +)?def +(\w+)", reference)
+    likely = [name for name in called if name in defined] or [name for name in called if not hasattr(builtins, name)]
+    if not likely:
+        raise record.error("the first line of 'test_list' calls no function to write; name one in 'entry_point'")
+    return likely[0]
+
+
+def _plus(record: Record, reference: str) -> str:
+    """EvalPlus's inputs and tolerance, as JSON, or '' if the task has none."""
+    inputs = record.items("base_input") + record.items("plus_input")
+    if not inputs:
+        return ""
+    if not reference:
+        raise record.error("'base_input' and 'plus_input' need a 'canonical_solution', which gives their results")
+    if not all(isinstance(arguments, list) for arguments in inputs):
+        raise record.error("each item of 'base_input' and 'plus_input' must be a list of one call's arguments")
+    try:
+        atol = float(record.fields.get("atol") or 0)
+    except (TypeError, ValueError):
+        atol = math.nan
+    if not 0 <= atol < math.inf:
+        raise record.error(f"the field 'atol' must be a number such as 0.001, not {record.fields['atol']!r}")
+    return json.dumps({"inputs": inputs, "atol": atol})
