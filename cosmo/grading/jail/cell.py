@@ -1,7 +1,6 @@
 """One confined child process, watched from outside for time and memory."""
 
 import contextlib
-import glob
 import json
 import os
 import resource
@@ -32,7 +31,7 @@ class Cell:
         os.close(jobs_out)
         os.close(replies_in)
         self.alive = True
-        ready = self._wait(b"ready", START_SECONDS, float("inf"))
+        ready = self._ready()
         if "ready" not in ready:
             self.close()
             raise RuntimeError(f"the sandbox did not start: {ready['error']}")
@@ -54,6 +53,12 @@ class Cell:
                     os.waitpid(-self.pid, 0)
             os.close(self.jobs)
             os.close(self.replies)
+
+    def _ready(self) -> dict[str, Any]:
+        """The child's first line. No untrusted code has run yet, so there is nothing to watch."""
+        if not select.select([self.replies], [], [], START_SECONDS)[0]:
+            return {"error": f"it took over {START_SECONDS} s"}
+        return json.loads(os.read(self.replies, 1 << 16) or '{"error": "it ended without a word"}')
 
     def _wait(self, secret: bytes, seconds: float, memory: float) -> dict[str, Any]:
         started, (ran, queued) = time.monotonic(), self._clocks()
@@ -86,9 +91,11 @@ class Cell:
     def _clocks(self) -> tuple[float, float]:
         """Seconds that the child's threads have run, and have waited for a core. Zeros where Linux does not say."""
         ran = queued = 0
-        for path in glob.glob(f"/proc/{self.pid}/task/*"):
-            if numbers := _numbers(f"{path}/schedstat"):
-                ran, queued = ran + numbers[0], queued + numbers[1]
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{self.pid}/task"):
+                numbers = _numbers(f"/proc/{self.pid}/task/{thread}/schedstat")
+                if numbers:
+                    ran, queued = ran + numbers[0], queued + numbers[1]
         return ran / 1e9, queued / 1e9
 
     def _resident(self) -> int:
@@ -122,9 +129,9 @@ def _serve(prepare: Callable[[], Runner], jobs: int, replies: int, spare: tuple[
         try:
             runner = prepare()
         except Exception:
-            _write(replies, f"ready{encode({'error': traceback.format_exc()[-1500:]})}\n".encode())
+            _write(replies, encode({"error": traceback.format_exc()[-1500:]}).encode())
             raise
-        _write(replies, b'ready{"ready": true}\n')
+        _write(replies, b'{"ready": true}')
         with open(jobs, "rb") as lines:
             for line in lines:
                 secret, _, job = line.partition(b" ")

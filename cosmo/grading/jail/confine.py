@@ -22,6 +22,7 @@ from typing import Any
 MAX_FILE_BYTES = 256 * 2**20
 LIBC = ctypes.CDLL(None, use_errno=True)
 _CLONE_THREAD, _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 0x10000, 1, 36
+_NO_CAPABILITIES = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()  # capset's header and data
 
 _SYSTEM = """/lib /lib64 /usr/lib /usr/lib64 /usr/local/lib /usr/share /nix/store /etc/ld.so.cache /etc/localtime
 /etc/mime.types /etc/fonts /etc/os-release /dev/zero /dev/random /dev/urandom /proc/cpuinfo /proc/meminfo /proc/stat
@@ -78,8 +79,11 @@ def adopt_orphans() -> None:
 
 def limit_size(memory_bytes: int) -> None:
     """Cap the address space at its present size plus `memory_bytes`, and the size of any file."""
-    with contextlib.suppress(FileNotFoundError), open("/proc/self/statm") as statm:
-        _lower(resource.RLIMIT_AS, int(statm.read().split()[0]) * resource.getpagesize() + memory_bytes)
+    if os.path.exists("/proc/self/statm"):
+        statm = os.open("/proc/self/statm", os.O_RDONLY)
+        pages = int(os.read(statm, 256).split()[0])
+        os.close(statm)
+        _lower(resource.RLIMIT_AS, pages * resource.getpagesize() + memory_bytes)
     _lower(resource.RLIMIT_FSIZE, MAX_FILE_BYTES)
     _lower(resource.RLIMIT_CORE, 0)
 
@@ -111,11 +115,11 @@ class Walls:
         forbidden = AccessFS.EXECUTE | AccessFS.MAKE_CHAR | AccessFS.MAKE_BLOCK
         self.rules.allow_path(scratch, self.rules.handled_fs & ~forbidden)
         self.filter = _filter(self.rules.abi_version, grants)
+        self._capset = LIBC.capset  # looked up here, and not in every child
 
     def close_files(self) -> None:
         """Call this before any thread starts: Landlock binds only the calling thread and its descendants."""
-        header, nothing = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
-        if LIBC.capset(header, nothing):  # root keeps its user id and loses its powers
+        if self._capset(*_NO_CAPABILITIES):  # root keeps its user id and loses its powers
             raise OSError(ctypes.get_errno(), "capset failed")
         self.rules.restrict()
         self.rules.close()

@@ -28,6 +28,7 @@ class PythonServer:
             with contextlib.suppress(ImportError):  # the tasks that need it will say so
                 importlib.import_module(name)
         self.scratch = tempfile.mkdtemp(dir=root)
+        move_in(self.scratch)  # once, for all its children
         self.confined = bool(config["libraries"])
         # Rules take milliseconds to build, so children share them. But scikit-learn reads /proc/self, which only
         # a child can name: where that is loaded, each child builds its own.
@@ -45,7 +46,6 @@ class PythonServer:
         pass
 
     def _prepare(self) -> Runner:
-        move_in(self.scratch)
         confine.limit_size(self.memory)
         if self.confined:
             walls = self.walls or self._walls("/proc/self")
