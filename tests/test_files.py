@@ -1,10 +1,15 @@
 """Users' task and sample files, through `cosmo grade`."""
 
+import csv
 import gzip
+import io
 import json
 import subprocess
+import time
 import tracemalloc
 
+import datasets
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +19,7 @@ from cosmo.run.grade import grade_file
 from cosmo.run.identity import source_commit
 from cosmo.run.settings import Tasks
 from cosmo.store import records
+from cosmo.tasks import code_task
 from cosmo.store.records import read_records
 from cosmo.tasks.code_task import read_tasks
 
@@ -45,6 +51,82 @@ def test_a_file_reads_the_same_however_it_was_saved(data, tmp_path, form):
         (tmp_path / name).write_bytes(SAVED_AS[form](text))
         assert [record.fields for record in read_records(tmp_path / name)] == [*map(json.loads, text.splitlines())]
     assert read_tasks(tmp_path / "tasks.jsonl") == read_tasks(data / "tasks.jsonl")
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    writer = csv.DictWriter(text, sorted({name for row in rows for name in row}), **dialect)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+AS_TABLE = {
+    "csv": lambda rows: as_csv(rows).encode(),
+    "Excel's": lambda rows: ("sep=;\r\n" + as_csv(rows, delimiter=";") + ";;;\r\n").encode("utf-8-sig"),
+    "tabs, in UTF-16": lambda rows: as_csv(rows, delimiter="\t").encode("utf-16"),
+    "a title": lambda rows: ("My tasks\n\n" + as_csv(rows).replace("task_id", "Task ID", 1)).encode(),
+    "spaces": lambda rows: as_csv(rows, quoting=csv.QUOTE_ALL).replace('","', '", "').encode(),
+    "pasted": lambda rows: as_csv(rows).replace('"def double', '" def\xa0double').encode(),
+    "gzip": lambda rows: gzip.compress(as_csv(rows, quoting=csv.QUOTE_ALL).encode()),
+    "pandas, with its index": lambda rows: pd.DataFrame(rows).to_csv().encode(),
+    "parquet": lambda rows: pd.DataFrame(rows).to_parquet(),
+}
+MBPP = {"task_id": 7, "text": "Halve it.", "code": "def f(n):\n  return n / 2", "test_imports": []}
+MBPP["test_list"] = ["assert f(2) == 1", "assert f(len('a,b')) == 1.5"]
+PLUS = {"task_id": "007", "prompt": "def f(a):\n", "entry_point": "f", "canonical_solution": "    return a\n"}
+PLUS |= {"base_input": [["it's"]], "plus_input": [[None], ["NA"]], "atol": 0.5}
+
+
+@pytest.mark.parametrize("form", AS_TABLE)
+def test_a_table_gives_the_same_tasks(data, tmp_path, form):
+    for rows in ([record.fields for record in read_records(data / "tasks.jsonl")], [MBPP], [PLUS]):
+        (tmp_path / "json").write_text(json.dumps(rows))
+        (tmp_path / "table").write_bytes(AS_TABLE[form](rows))
+        assert read_tasks(tmp_path / "table") == read_tasks(tmp_path / "json")
+
+
+def test_datasets_writes_a_list_without_commas(tmp_path):
+    (tmp_path / "json").write_text(json.dumps(MBPP))
+    datasets.Dataset.from_list([MBPP]).to_csv(tmp_path / "table")
+    assert read_tasks(tmp_path / "table") == read_tasks(tmp_path / "json")
+
+
+@given(st.lists(st.text(st.sampled_from('a ,;"\'\n\t#\\é') | st.just("N")), min_size=1, max_size=20))
+def test_a_cell_of_a_table_is_kept_exactly(tmp_path_factory, texts):
+    rows = [{"completion": text, "task_id": f"0{number}"} for number, text in enumerate(texts)]
+    path = tmp_path_factory.mktemp("cells") / "file"
+    path.write_bytes(as_csv(rows).encode())
+    assert [record.fields for record in read_records(path)] == rows
+
+
+@pytest.mark.parametrize(
+    ("start", "filler", "message"),
+    [
+        (b"", b"\n", "nearly all blank"),
+        (b"[", b" \r\n", "nearly all blank"),
+        (b"task_id,completion\n", b" " * 20 + b",\n", "nearly all blank"),
+        (b'[{"task_id": "', b"x", "200 times its size"),
+        (b"", b'{"task_id": "own/double", "completion": "' + b"x" * 9999 + b'"}\n', "200 times its size"),
+    ],
+    ids=range(5),
+)
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused_quickly(tmp_path, start, filler, message):
+    ten_megabytes = gzip.compress(filler * (10**7 // len(filler)))
+    (tmp_path / "in.gz").write_bytes(gzip.compress(start) + ten_megabytes * 300)
+    started = time.process_time()
+    with pytest.raises(CosmoError, match=f"in.gz.*({message})"):
+        sum(1 for _ in read_records(tmp_path / "in.gz"))
+    assert time.process_time() - started < 10
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_TASKS", 3), ("MAX_TASK_FILE_BYTES", 200)])
+@pytest.mark.parametrize("name", ["tasks.jsonl", "parquet"])
+def test_tasks_have_limits_of_size(data, tmp_path, monkeypatch, name, limit, value):
+    pd.read_json(data / "tasks.jsonl", lines=True).to_parquet(tmp_path / "parquet")
+    monkeypatch.setattr(code_task, limit, value)
+    with pytest.raises(CosmoError, match=f"{name}: it holds more than the limit"):
+        read_tasks(tmp_path / name if name == "parquet" else data / name)
 
 
 @given(st.lists(st.text(), max_size=4), st.integers(0, 60), st.booleans())
@@ -96,12 +178,22 @@ GOOD = b'{"task_id": "own/double", "completion": "    return 2 * x"}\n'
         (GOOD + b'{"task_id": "own/double", "completion": "caf\xe9"}', "save the file as UTF-8"),
         (GOOD + b"[1]", "line 2: expected a JSON object"),
         (b"[\n" + GOOD, "record 2: .*cut off"),
-        (b"task_id,completion\n", "line 1: this is not valid JSON"),
+        (b"id,completion\n", "line 1: .*not valid JSON.*column task_id"),
         (GOOD + b'{"a": "' + b"x" * (records.MAX_RECORD_CHARS + 1), "line 2: .*limit of 4,000,000"),
         (gzip.compress(GOOD * 9)[:-9], "cannot be read"),
         (b"\n", "holds no samples"),
+        (b'task_id,completion\nown/double,"    return', "not valid CSV.*cut off"),
+        (b"task_id,completion\nown/double,    return max(1, 2)\n", "row 2: it does not have 2 cells"),
+        (b"task_id,completion\nown/double,    return max(1, 2, 3, 4)\n", "too many cells"),
+        (b"task_id,completion\nown/double,pass\nown/double\n", "row 3: it does not have 2 cells"),
+        (b"task_id,completion,completion\n", "'completion' appears twice"),
+        (b"PAR1 and no more", "not valid Parquet"),
+        (b'[["a"], ["b"], ["c"], ["d"], ["e"]]', "record 5: .*only 4 tasks"),
+        (b'[["def first(items): pass"]]', "1 of 1 define another task's function"),
+        (b"[[1]]", "record 1: expected the text of a program"),
+        (b'{"doc": {"question": "?"}, "resps": [["4"]]}', "line 1: .*not the log of a coding task"),
     ],
-    ids=range(13),
+    ids=range(23),
 )
 def test_bad_samples_are_refused_and_earlier_output_stays(data, tmp_path, content, message):
     (tmp_path / "in.jsonl").write_bytes(content)
@@ -115,7 +207,11 @@ def test_bad_samples_are_refused_and_earlier_output_stays(data, tmp_path, conten
     ("change", "message"),
     [
         ({"test": None}, "'test' is missing"),
-        ({"test": "assert True"}, "neither check"),
+        ({"plus_input": [[1]], "canonical_solution": None}, "need a 'canonical_solution'"),
+        ({"plus_input": [1]}, "one call's arguments"),
+        ({"plus_input": "[[1"}, "must be a list, written as JSON"),
+        ({"plus_input": [[1]], "atol": "0,01"}, "'atol' must be a number"),
+        ({"test_list": ["assert len('a')"], "entry_point": None}, "calls no function"),
         ({"entry_point": "a b"}, "not a Python name"),
         ({"task_id": "own/double"}, "appears twice"),
     ],

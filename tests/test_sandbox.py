@@ -218,6 +218,25 @@ def test_without_isolation_it_refuses_unless_told_by_name(monkeypatch, tmp_path)
     assert (tmp_path / "new").exists()
 
 
+@pytest.mark.parametrize(("error", "cause"), [("EPERM", "container's seccomp profile"), ("ENOSYS", "gVisor")])
+def test_a_container_without_landlock_is_told_what_works(error, cause):
+    """A real filter answers Landlock's system call as an older container does, or as gVisor does."""
+    script = f"""
+        import errno, seccompy
+        from cosmo.tools import doctor
+        from cosmo.grading.sandbox import isolation
+        container = seccompy.Filter()
+        container.errno("landlock_create_ruleset", errno.{error})
+        container.load()
+        print(isolation(allow_list=True))
+        doctor.check_isolation()
+    """
+    done = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True)
+    message = done.stderr.splitlines()[-1]
+    assert done.stdout == "allow-list\n" and message.startswith("cosmo.errors.CosmoError")
+    assert cause in message and "lessons" in message and "COSMO_ISOLATION=none" in message
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="this whole file is already running as an ordinary user")
 def test_all_of_this_holds_for_an_ordinary_user():
     """Runs this file again as `nobody`, in a private mount namespace where that user can reach the interpreter."""

@@ -120,7 +120,7 @@ def _laid_out(text: TextIO, path: Path, prefix: str) -> Iterator[Record]:
     utf8 = SimpleNamespace(read=lambda size: text.read(size).replace("\x1a", "").encode())
     number = 1
     try:
-        for fields in ijson.items(utf8, prefix, multiple_values=True, use_float=True):
+        for fields in ijson.items(utf8, prefix, multiple_values=True, use_float=True, buf_size=2**20):
             where, chars = f"{path}, record {number}", len(json.dumps(fields, ensure_ascii=False))
             _check_length(chars, where)
             # bigcode-evaluation-harness saves a bare list of programs for each task.

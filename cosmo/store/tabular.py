@@ -15,7 +15,7 @@ from cosmo.store.intake import too_large
 
 #: A line that has the column `task_id` beside another. Above it a spreadsheet may have a title.
 HEADER = re.compile(r"""(?im)^(?:.*([,;\t|]))?[ "]*task[_ -]?id[ "]*(?(1)(?:\1|$)|([,;\t|]))""")
-_ROWS_AT_ONCE = 16
+_CSV_ROWS_AT_ONCE, _PARQUET_ROWS_AT_ONCE = 512, 16  # a small Parquet file may hold very long rows
 
 Rows = Iterator[tuple[int, dict[str, Any]]]  # each with its number
 
@@ -29,17 +29,19 @@ def csv_rows(text: TextIO, path: Path, max_cell: int) -> Rows:
         number, line = number + 1, text.readline()
     header = HEADER.match(line)
     assert header, "the caller has seen it"
-    separator = header[1] or header[2]
-    names = [_column(name) for name in next(csv.reader([line], delimiter=separator))]
+    # A space after a separator is a program's indentation, unless the header has one too.
+    dialect: dict[str, Any] = {"delimiter": header[1] or header[2]}
+    dialect["skipinitialspace"] = dialect["delimiter"] + " " in line
+    names = [_column(name) for name in next(csv.reader([line], **dialect))]
     twice = [name for name in names if name and names.count(name) > 1]
     if twice:
         raise CosmoError(f"{path}: the column {twice[0]!r} appears twice")
 
     csv.field_size_limit(max(max_cell, csv.field_size_limit()))
-    options = {"dtype": object, "na_filter": False, "skip_blank_lines": False, "engine": "python"}
+    options = {"dtype": object, "na_filter": False, "engine": "python"}
     columns = range(len(names) + 1)  # one to spare, where a row that is too long shows
     try:
-        for chunk in pd.read_csv(text, sep=separator, names=columns, chunksize=_ROWS_AT_ONCE, **options):
+        for chunk in pd.read_csv(text, names=columns, chunksize=_CSV_ROWS_AT_ONCE, **dialect, **options):
             if not isinstance(chunk.index, pd.RangeIndex):  # pandas takes a long first row's cells for an index
                 raise csv.Error("it has too many cells")
             for *cells, spare in chunk.itertuples(index=False):
@@ -64,7 +66,7 @@ def parquet_rows(file: BinaryIO, path: Path, max_bytes: int | None) -> Rows:
 
     number = size = 0
     try:
-        for batch in pyarrow.parquet.ParquetFile(file).iter_batches(_ROWS_AT_ONCE):
+        for batch in pyarrow.parquet.ParquetFile(file).iter_batches(_PARQUET_ROWS_AT_ONCE):
             size += batch.nbytes
             if max_bytes and size > max_bytes:
                 raise CosmoError(f"{path}: {too_large(max_bytes)}")

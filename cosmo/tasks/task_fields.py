@@ -60,10 +60,14 @@ def _prompt(record: Record) -> str:
 
 def _split(prompt: str, entry_point: str) -> tuple[str, str, str]:
     """The prompt's imports and helpers, its unfinished function, and its request if it is in words."""
+    tidy = prompt.replace("\xa0", " ").lstrip(" ")  # code that was pasted from a page or into a cell
+    if tidy != prompt and not parse(prompt) and parse(tidy):
+        prompt = tidy
     starts = list(re.finditer(rf"(?m)^(@.*\n)*((async )?def|class) +{entry_point}\b", prompt))
     if starts:
         return prompt[: starts[-1].start()], prompt[starts[-1].start() :], ""
-    return (prompt, "", "") if parse(prompt) else ("", "", prompt)
+    is_code = parse(prompt) and not prompt.strip().isidentifier()  # a request in Chinese may be one long name
+    return (prompt, "", "") if is_code else ("", "", prompt)
 
 
 def _docstring(prompt: str) -> str:

@@ -46,15 +46,28 @@ def measure_python() -> Iterator[Race | Detail]:
         asked = [task for task in tasks[:MODEL_TASKS] for _ in range(MODEL_SAMPLES)]
         written = load_policy(Evaluation(), grader).attempt(asked, grader, seed=0)
         tasks, texts = tasks + asked, [task.reference for task in tasks] + [attempt.completion for attempt in written]
-        rounds = [(_timed(grader, tasks, texts), stock_human_eval(tasks, texts)) for _ in range(ROUNDS)]
-    (_, verdicts), stock = rounds[0]
-    agreed = sum(verdict.passed == passed for verdict, passed in zip(verdicts, stock["passed"], strict=True))
-    must(agreed > 0.97 * len(texts), f"they agree on only {agreed} of {len(texts)} verdicts")
-    ours, peer = sum(seconds for (seconds, _), _ in rounds), sum(reply["elapsed"] for _, reply in rounds)
-    yield Race("grade", ROUNDS * len(texts) / ours, ROUNDS * len(texts) / peer, "programs/s")
+        race, verdicts, agreed = _race("grade", grader, tasks, texts)
+        yield race
+        # A program that never ends costs each side its whole limit, which says nothing of either's speed.
+        ending = [i for i, verdict in enumerate(verdicts) if verdict.outcome != "timeout"]
+        yield _race("grade-ending", grader, [tasks[i] for i in ending], [texts[i] for i in ending])[0]
     yield Detail("grade: programs", len(texts), "count")
     yield Detail("grade: same verdict", agreed, "count")
-    yield Detail("grade: programs that time out", sum(verdict.outcome == "timeout" for verdict in verdicts), "count")
+    yield Detail("grade: programs that time out", len(texts) - len(ending), "count")
+
+
+def _race(name: str, grader: Grader, tasks: Sequence[CodeTask], texts: Sequence[str]) -> tuple[Race, list[Any], int]:
+    """The two sides take turns. Also gives our verdicts, and on how many of them the sides agree."""
+    ours = peer = 0.0
+    for _ in range(ROUNDS):
+        seconds, verdicts = _timed(grader, tasks, texts)
+        stock = stock_human_eval(tasks, texts)
+        ours += seconds
+        peer += stock["elapsed"]
+    agreed = sum(verdict.passed == passed for verdict, passed in zip(verdicts, stock["passed"], strict=True))
+    must(agreed > 0.97 * len(texts), f"they agree on only {agreed} of {len(texts)} verdicts")
+    programs = ROUNDS * len(texts)
+    return Race(name, programs / ours, programs / peer, "programs/s"), verdicts, agreed
 
 
 def measure_pipelines() -> Iterator[Race | Detail]:
