@@ -137,7 +137,9 @@ def _python_paths() -> tuple[list[str], list[str]]:
     that come from editable installs are left out too: they are the user's own folders.
     """
     packages = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
-    roots = {os.path.realpath(path) for path in [*packages, f"{sys.prefix}/lib", f"{sys.base_prefix}/lib"]}
+    libraries = [*packages, f"{sys.prefix}/lib", f"{sys.base_prefix}/lib"]
+    libraries.append(f"{sys.prefix}/share/xyzservices")  # a list of map tiles, without which folium cannot be imported
+    roots = {os.path.realpath(path) for path in libraries}
     hidden = [path for folder in packages for path in glob.glob(f"{glob.escape(os.path.realpath(folder))}/human_eval")]
     files, folders, pending = [], [], list(roots)
     while pending:
