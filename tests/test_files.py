@@ -19,8 +19,8 @@ from cosmo.run.grade import grade_file
 from cosmo.run.identity import source_commit
 from cosmo.run.settings import Tasks
 from cosmo.store import records
-from cosmo.tasks import code_task
 from cosmo.store.records import read_records
+from cosmo.tasks import code_task
 from cosmo.tasks.code_task import read_tasks
 
 
@@ -92,7 +92,7 @@ def test_datasets_writes_a_list_without_commas(tmp_path):
     assert read_tasks(tmp_path / "table") == read_tasks(tmp_path / "json")
 
 
-@given(st.lists(st.text(st.sampled_from('a ,;"\'\n\t#\\é') | st.just("N")), min_size=1, max_size=20))
+@given(st.lists(st.text(st.sampled_from("a ,;\"'\n\t#\\é") | st.just("N")), min_size=1, max_size=20))
 def test_a_cell_of_a_table_is_kept_exactly(tmp_path_factory, texts):
     rows = [{"completion": text, "task_id": f"0{number}"} for number, text in enumerate(texts)]
     path = tmp_path_factory.mktemp("cells") / "file"

@@ -48,6 +48,12 @@ def test_the_hard_subset_is_asked_of_the_hub_once(offline, monkeypatch, data):
         assert Benchmark(Tasks(benchmark="bigcodebench", subset="hard")).example_id == "own/root"
     assert asked == [("bigcode/bigcodebench-hard", "v0.1.4")]
 
+    copy, _ = sources.locate("BigCodeBench-Hard")
+    for length in (copy.stat().st_size // 2, 0):  # unless its copy is damaged
+        copy.write_bytes(copy.read_bytes()[:length])
+        sources._download.cache_clear()
+        assert Benchmark(Tasks(benchmark="bigcodebench", subset="hard")).example_id == "own/root"
+
 
 def test_a_hub_that_never_answers_is_given_up_on(cosmo, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:

@@ -90,7 +90,6 @@ class Grader:
     """Grades programs in the sandbox. Identical programs for one task run once, unless `remember` is off.
 
     With `allow_list`, a machine that has no isolation runs the Mini-World programs that a strict allow-list admits.
-    `seconds` raises the least time that a Python program gets.
     """
 
     def __init__(
@@ -100,7 +99,6 @@ class Grader:
         workers: int | None = None,
         remember: bool = True,
         allow_list: bool = False,
-        seconds: float = 0.0,
     ) -> None:
         if engine not in ENGINES:
             raise CosmoError(f"Unknown engine {engine!r}: choose {' or '.join(ENGINES)}.")
@@ -108,7 +106,6 @@ class Grader:
             require_spark()
         self.isolation = isolation(allow_list)
         self.engine, self.python, self.remember = engine, interpreter(python), remember
-        self.seconds = seconds
         self._sandboxes = {
             "python": Sandbox(self.python, _COMMON, workers=workers, walls=self.isolation),
             "pytest": Sandbox(self.python, _COMMON + _PYTEST, workers=workers, walls=self.isolation),
@@ -236,7 +233,7 @@ class Grader:
         if listed.returncode or not listed.stdout:
             raise CosmoError(f"{self.python} is not a Python that can run tests: {listed.stderr.strip()[-200:]}")
         source = [path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"))]
-        return digest([listed.stdout, self.isolation, self.engine, self.seconds, source])
+        return digest([listed.stdout, self.isolation, self.engine, source])
 
     def _execute(
         self,
@@ -265,7 +262,8 @@ class Grader:
         return [verdicts[index] for index in range(len(programs))]
 
     def _seconds(self, task: Task, trusted: bool) -> float:
-        floor = FLOOR_SECONDS[self.engine] if task.runtime == "pipeline" else max(FLOOR_SECONDS["python"], self.seconds)
+        floor = FLOOR_SECONDS[self.engine if task.runtime == "pipeline" else "python"]
+        floor = max(floor, getattr(task, "seconds", 0))  # a task may ask for more
         if trusted:
             return max(floor, REFERENCE_SECONDS)
         reference = self._references.get(task.checksum)

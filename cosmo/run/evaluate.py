@@ -6,7 +6,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cosmo.grading.grader import Grader
-from cosmo.run.grade import Score, list_left_out, usual_k
+from cosmo.run.grade import Score, list_left_out, note_on_limits, usual_k
 from cosmo.run.measures import repeat, tally
 from cosmo.run.metrics import pass_at_k
 from cosmo.run.settings import Evaluation
@@ -46,6 +46,9 @@ def evaluate(
         lines.append(f"At temperature 1: {score}")
     else:
         lines += [tally(best).breakdown(), list_left_out(selection.left_out), tally(best).warning()]
+        lines.append(tally(best).limit_warning())
     if settings.finish:
         lines.append(NOT_THE_BENCHMARKS.format(place(benchmark.name, "", "", "finish")))
+    else:
+        lines.append(note_on_limits(settings))
     return "\n".join(filter(None, lines))

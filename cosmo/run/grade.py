@@ -1,9 +1,10 @@
 """`cosmo grade`: verdicts for a file of samples from any model."""
 
 import shutil
+import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,15 +14,23 @@ from tqdm import tqdm
 
 from cosmo.errors import CosmoError
 from cosmo.grading.confirm import ConfirmingGrader
-from cosmo.grading.grader import Grader
+from cosmo.grading.grader import FLOOR_SECONDS, Grader
 from cosmo.run.metrics import Tally, pass_at_k
 from cosmo.run.settings import Tasks
 from cosmo.store.files import check_writable, write_jsonl
-from cosmo.store.records import Record, read_records
-from cosmo.tasks.benchmark import AnyTask, Benchmark, nothing_gradable
+from cosmo.store.records import Record
+from cosmo.tasks.benchmark import AnyTask, Benchmark, leaderboard_of, nothing_gradable
+from cosmo.tasks.samples import program_text, read_samples, spellings
 
 BATCH_SAMPLES, BATCH_CHARS = 256, 4_000_000
 USUAL_K = (1, 5, 10, 100)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    record: Record
+    task: AnyTask
+    text: str
 
 
 @dataclass(frozen=True)
@@ -30,15 +39,16 @@ class Score:
     k: Sequence[int]
     left_out: dict[str, str]
     total_tasks: int | None  # in the benchmark; Mini-World has no end
+    note: str = ""
 
     def __str__(self) -> str:
         tasks, samples = len(self.tally.samples), self.tally.outcomes.total()
         of = f" of the benchmark's {self.total_tasks}" if self.total_tasks else ""
         lines = [f"{samples} samples graded, on {tasks} tasks{of}"]
         lines += [f"pass@{k}: {self.tally.pass_at(k):.4f} (over {tasks} tasks)" for k in self.k]
-        return "\n".join(
-            filter(None, [*lines, self.tally.breakdown(), list_left_out(self.left_out), self.tally.warning()])
-        )
+        lines += [self.tally.breakdown(), list_left_out(self.left_out)]
+        lines += [self.tally.warning(), self.tally.limit_warning(), self.note]
+        return "\n".join(filter(None, lines))
 
 
 def list_left_out(left_out: dict[str, str]) -> str:
@@ -48,16 +58,31 @@ def list_left_out(left_out: dict[str, str]) -> str:
     return "\n".join([f"Left out of every score, since they cannot be graded here: {len(lines)} tasks", *lines])
 
 
+def note_on_limits(settings: Tasks) -> str:
+    """That a score under the kit's own limits is not a leaderboard's."""
+    leaderboard = leaderboard_of(settings)
+    if not leaderboard or settings.leaderboard_limits:
+        return ""
+    return (
+        f"Not comparable with {leaderboard.name}'s leaderboard, which allows {leaderboard.new_tokens:,} new tokens "
+        f"and {leaderboard.seconds} s. Most programs get {FLOOR_SECONDS['python']:g} s here. "
+        "--leaderboard-limits uses its limits."
+    )
+
+
 def usual_k(fewest_samples: int) -> list[int]:
     return [k for k in USUAL_K if k <= fewest_samples]
 
 
 def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (), workers: int | None = None) -> Score:
-    """Write a line for each sample, in order. The whole file is checked before anything runs or is written."""
+    """Write a line for each sample, in order. The whole file is checked before anything runs or is written.
+
+    Until that is done, the verdicts so far are kept beside `out`, where the next call finds them.
+    """
     check_writable(out, keep=[samples, settings.tasks])
     benchmark = Benchmark(settings)
     with _rereadable(samples) as path, ConfirmingGrader(settings.engine, settings.python, workers) as grader:
-        counts = Counter(_read_sample(record, benchmark)[0].task_id for record in read_records(path))
+        counts = Counter(sample.task.task_id for sample in _samples(path, benchmark))
         if not counts:
             raise CosmoError(f"{samples}: holds no samples.")
         for wanted in k:
@@ -66,9 +91,14 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
         if len(left_out) == len(counts):
             raise nothing_gradable(left_out)
         tally = Tally()
-        rows = _graded_rows(path, benchmark, grader, left_out, tally)
+        progress = grader.keep_progress(out.with_name(f"{out.name}.progress"))
+        rows = _graded_rows(_samples(path, benchmark), grader, left_out, tally)
         write_jsonl(out, tqdm(rows, "grading", counts.total(), disable=None))
-    return Score(tally, k or usual_k(min(tally.samples.values())), left_out, benchmark.size)
+    progress.path.unlink(missing_ok=True)
+    if progress.reused:
+        print(f"Resumed: {progress.reused} of the programs had been run already.", file=sys.stderr)
+    k = k or usual_k(min(tally.samples.values()))
+    return Score(tally, k, left_out, benchmark.size, note_on_limits(settings))
 
 
 @contextmanager
@@ -83,35 +113,30 @@ def _rereadable(path: Path) -> Iterator[Path]:
         yield Path(copy.name)
 
 
-def _read_sample(record: Record, benchmark: Benchmark) -> tuple[AnyTask, str]:
-    task = benchmark.find(record.task_id)
-    if not task:
-        raise record.error(f"unknown task_id {record.task_id!r} (this benchmark's look like {benchmark.example_id!r})")
-    if "solution" not in record.fields and "completion" not in record.fields:
-        raise record.error(f"the field 'completion' or 'solution' is missing (found: {', '.join(record.fields)})")
-    whole = record.fields.get("solution") or "completion" not in record.fields
-    return task, record.text("solution" if whole else "completion")
+def _samples(path: Path, benchmark: Benchmark) -> Iterator[_Sample]:
+    for record in read_samples(path, benchmark.listed):
+        task = next(filter(None, map(benchmark.find, spellings(record.task_id))), None)
+        if not task:
+            example = benchmark.example_id
+            raise record.error(f"unknown task_id {record.task_id!r} (this benchmark's look like {example!r})")
+        yield _Sample(record, task, program_text(record))
 
 
 def _graded_rows(
-    path: Path, benchmark: Benchmark, grader: Grader, left_out: dict[str, str], tally: Tally
+    samples: Iterable[_Sample], grader: Grader, left_out: dict[str, str], tally: Tally
 ) -> Iterator[dict[str, Any]]:
-    for batch in _batches(path):
-        samples = [_read_sample(record, benchmark) for record in batch if record.task_id not in left_out]
-        results = iter(grader.grade([task for task, _ in samples], [text for _, text in samples]))
-        for record in batch:
-            if record.task_id in left_out:
-                yield record.fields | {
-                    "passed": None,
-                    "outcome": None,
-                    "executed": None,
-                    "error": left_out[record.task_id],
-                }
+    for batch in _batches(samples):
+        gradable = [sample for sample in batch if sample.task.task_id not in left_out]
+        results = iter(grader.grade([sample.task for sample in gradable], [sample.text for sample in gradable]))
+        for sample in batch:
+            fields, task_id = sample.record.fields, sample.task.task_id
+            if task_id in left_out:
+                yield fields | {"passed": None, "outcome": None, "executed": None, "error": left_out[task_id]}
                 continue
             graded = next(results)
             verdict = graded.verdict
-            tally.add(record.task_id, verdict.outcome)
-            yield record.fields | {
+            tally.add(task_id, verdict.outcome, cut_off=fields.get("finish_reason") == "length")  # as servers say it
+            yield fields | {
                 "passed": verdict.passed,
                 "outcome": verdict.outcome,
                 "executed": graded.code,
@@ -119,11 +144,11 @@ def _graded_rows(
             }
 
 
-def _batches(path: Path) -> Iterator[list[Record]]:
+def _batches(samples: Iterable[_Sample]) -> Iterator[list[_Sample]]:
     batch, size = [], 0
-    for record in read_records(path):
-        batch.append(record)
-        size += record.chars
+    for sample in samples:
+        batch.append(sample)
+        size += sample.record.chars
         if len(batch) == BATCH_SAMPLES or size > BATCH_CHARS:
             yield batch
             batch, size = [], 0

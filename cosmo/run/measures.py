@@ -68,7 +68,7 @@ def repeat(items: Sequence[AnyTask], times: int) -> list[AnyTask]:
 def tally(attempts: Sequence[Attempt]) -> Tally:
     counts = Tally()
     for attempt in attempts:
-        counts.add(attempt.task_id, attempt.verdict.outcome)
+        counts.add(attempt.task_id, attempt.verdict.outcome, attempt.cut_off)
     return counts
 
 

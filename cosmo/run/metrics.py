@@ -9,6 +9,7 @@ from cosmo.errors import CosmoError
 from cosmo.outcomes import OUTCOMES
 
 REPAIR_TRIES = 5
+MANY = 0.1  # the share of outputs at which a limit begins to move a score
 _FAILED = set(OUTCOMES) - {"passed"}
 _INVENTED = {"no_code", "syntax_error", "undefined_name"}
 #: Three meanings of "hallucination": the outcomes that each column of runs.csv counts, on new and on practised tasks.
@@ -44,8 +45,10 @@ class Tally:
     samples: Counter[str] = field(default_factory=Counter)  # by task id
     passed: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)
+    cut_off: int = 0  # outputs that reached the limit of new tokens
 
-    def add(self, task_id: str, outcome: str) -> None:
+    def add(self, task_id: str, outcome: str, cut_off: bool = False) -> None:
+        self.cut_off += cut_off
         self.samples[task_id] += 1
         self.passed[task_id] += outcome == "passed"
         self.outcomes[outcome] += 1
@@ -55,6 +58,21 @@ class Tally:
 
     def shares(self) -> dict[str, float]:
         return {outcome: self.outcomes[outcome] / self.outcomes.total() for outcome in OUTCOMES}
+
+    def limit_warning(self, share: float = MANY) -> str:
+        """About each limit that more than `share` of the outputs hit."""
+        total = self.outcomes.total()
+        limits = [
+            (self.cut_off, "reached the limit of new tokens", "Raise --max-new-tokens, or use --leaderboard-limits."),
+            (
+                self.outcomes["timeout"],
+                "ran out of time",
+                "If they are slow and not endless, use --leaderboard-limits.",
+            ),
+            (self.outcomes["resource_limit"], "went over a limit of size or memory", "docs/sandbox.md lists those."),
+        ]
+        hit = [limit for limit in limits if limit[0] > share * total]
+        return "\n".join(f"Warning: {count} of {total} outputs {what}. {remedy}" for count, what, remedy in hit)
 
     def breakdown(self) -> str:
         total = self.outcomes.total()

@@ -24,6 +24,7 @@ class Attempt:
     verdict: Verdict
     logp: float  # of the whole completion
     entropy: float  # mean nats per token
+    cut_off: bool = False  # by the limit of new tokens
 
     @property
     def failure(self) -> Failure:
@@ -89,7 +90,8 @@ class Policy:
         else:
             completions = sample()
         texts = [self.prompter.text(completion.ids) for completion in completions]
-        return [
-            Attempt(task.task_id, text, graded.code, graded.verdict, sum(c.logps), sum(c.entropies) / len(c.ids))
-            for task, text, graded, c in zip(tasks, texts, grader.grade(tasks, texts), completions, strict=True)
-        ]
+        attempts = []
+        for task, text, graded, c in zip(tasks, texts, grader.grade(tasks, texts), completions, strict=True):
+            entropy, cut_off = sum(c.entropies) / len(c.ids), len(c.ids) >= self.settings.max_new_tokens
+            attempts.append(Attempt(task.task_id, text, graded.code, graded.verdict, sum(c.logps), entropy, cut_off))
+        return attempts

@@ -47,6 +47,7 @@ class Reward:
         columns["reference"] = [self._reference(name) for name in task_id]
         for name, values in columns.items():
             log_extra(name, values)
+        self.tally.cut_off += sum(len(ids) >= self.prompter.settings.max_new_tokens for ids in completion_ids)
         self._watch(trainer_state.global_step, task_id, columns["outcome"])
         return rewards
 
@@ -101,7 +102,7 @@ class Reward:
                 file=sys.stderr,
             )
         self.tally.outcomes.update(outcomes)
-        warning = self.tally.warning()
+        warning = self.tally.warning() or self.tally.limit_warning(share=0.5)  # early steps have few outputs
         if warning and not self.warned:
             print(f"\n{warning}", file=sys.stderr)
             self.warned = True

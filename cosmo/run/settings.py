@@ -11,7 +11,7 @@ from cosmo.errors import require
 from cosmo.host.ranges import MOST, Count, Positive, Share, check_ranges
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
-from cosmo.tasks.benchmark import Benchmark, kind_of
+from cosmo.tasks.benchmark import Benchmark, kind_of, leaderboard_of
 from cosmo.tasks.policies import DEFAULT_MODEL as DEFAULT_MODEL
 from cosmo.tasks.policies import PolicyKind
 from cosmo.tasks.settings import Posing, Source
@@ -25,6 +25,7 @@ class Tasks(Source):
     def __post_init__(self) -> None:
         check_ranges(self, type(self))
         kind_of(self)
+        require(leaderboard_of(self) or not self.leaderboard_limits, f"{self.benchmark} has no leaderboard_limits")
 
     @property
     def kind(self) -> type[Benchmark]:
@@ -47,6 +48,9 @@ class Evaluation(Compute, Posing, Tasks):
             f"the {self.start} start is Mini-World's tiny policy: it takes no other benchmark or model",
         )
         self.model = self.model or self.policy_kind.default_model
+        leaderboard = leaderboard_of(self)
+        if leaderboard and self.leaderboard_limits:
+            self.max_new_tokens = max(self.max_new_tokens, leaderboard.new_tokens)
 
     @property
     def policy_kind(self) -> PolicyKind:

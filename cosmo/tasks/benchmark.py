@@ -1,7 +1,7 @@
 """What a benchmark is. A new one needs only `load`: docs/architecture.md has an example."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -9,7 +9,9 @@ from cosmo.errors import CosmoError, require
 from cosmo.grading.grader import Grader
 from cosmo.host.plugins import load_object
 from cosmo.store.files import digest
+from cosmo.tasks.code_task import CodeTask
 from cosmo.tasks.finishing import Ending, FinishingPrompter, ending, parse_id
+from cosmo.tasks.leaderboards import EVALPLUS, Leaderboard
 from cosmo.tasks.policies import PRETRAINED, PolicyKind, Recipe
 from cosmo.tasks.prompts import Prompter
 from cosmo.tasks.settings import Posing, Source
@@ -33,6 +35,7 @@ class Benchmark:
     starts: ClassVar[dict[str, PolicyKind]] = {"pretrained": PRETRAINED}
     recipes: ClassVar[dict[str, Recipe]] = {}  # for the starts that need a warm-up
     subsets: ClassVar[tuple[str, ...]] = ("full",)
+    leaderboard: ClassVar[Leaderboard | None] = EVALPLUS  # whose limits the setting `leaderboard_limits` takes
     has_folds = True
     must_all_work = False  # if so, a reference that fails shows a broken grader, and not a task to leave out
     shareable = False  # whether its text may be published with results
@@ -50,7 +53,13 @@ class Benchmark:
 
     def __init__(self, settings: Source) -> None:
         self.settings = settings
-        self._tasks = {task.task_id: task for task in self.load()}
+        self._tasks = {task.task_id: self._with_limits(task) for task in self.load()}
+
+    def _with_limits(self, task: AnyTask) -> AnyTask:
+        leaderboard = leaderboard_of(self.settings)
+        if self.settings.leaderboard_limits and leaderboard and isinstance(task, CodeTask):
+            return replace(task, seconds=leaderboard.seconds)
+        return task
 
     def load(self) -> Sequence[AnyTask]:
         raise CosmoError(f"The benchmark {self.name} needs a method `load` that returns its tasks.")
@@ -84,6 +93,11 @@ class Benchmark:
     @property
     def size(self) -> int | None:
         return len(self._tasks) or None
+
+    @property
+    def listed(self) -> Sequence[AnyTask]:
+        """Its tasks in the order of their file. A benchmark that makes them on demand has none."""
+        return list(self._tasks.values())
 
     @property
     def example_id(self) -> str:
@@ -212,6 +226,11 @@ def kind_of(settings: Source) -> type[Benchmark]:
     named = find_kind(settings.benchmark)
     named.check(settings)
     return KINDS["own"] if settings.tasks else named
+
+
+def leaderboard_of(settings: Source) -> Leaderboard | None:
+    """A file of tasks takes the limits of the benchmark that is named with it."""
+    return find_kind(settings.benchmark).leaderboard
 
 
 def place(experiment: str, start: str, variant: str, setting: str = "") -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,8 @@ class CodeTask:
     test: str
     harness: str  # the tests' main style: 'check', 'unittest' or 'plain'. Those in another style run too
     reference: str
-    plus: str = ""  # EvalPlus's inputs and tolerance, as JSON
+    plus: str = field(default="", kw_only=True)  # EvalPlus's inputs and tolerance, as JSON
+    seconds: int = field(default=0, kw_only=True)  # the least time that a program gets, if above the grader's own
 
     @property
     def known_bad(self) -> str:
@@ -60,7 +61,7 @@ class CodeTask:
     def checksum(self) -> str:
         """Part of the name of every run. So a new field joins it only for the tasks that use that field."""
         prompt = [self.task_id, self.preamble, self.stub, self.instruction, self.entry_point]
-        added = [self.plus] if self.plus else []
+        added = [value for value in (self.plus, self.seconds) if value]
         return digest([*prompt, self.test, self.harness, self.reference, *added])
 
     def program(self, text: str) -> str:

@@ -5,6 +5,7 @@ from cosmo.store.files import digest
 from cosmo.tasks import sources
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import CodeTask, read_tasks
+from cosmo.tasks.leaderboards import BIGCODEBENCH
 from cosmo.tasks.settings import Source
 
 
@@ -20,6 +21,7 @@ class HumanEval(Benchmark):
 class BigCodeBench(Benchmark):
     name, title = "bigcodebench", "BigCodeBench"
     subsets = ("full", "hard")
+    leaderboard = BIGCODEBENCH
 
     def load(self) -> list[CodeTask]:
         path, self.source = sources.locate("BigCodeBench-Hard" if self.settings.subset == "hard" else "BigCodeBench")

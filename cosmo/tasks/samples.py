@@ -14,7 +14,6 @@ def read_samples(path: Path, tasks: Sequence[CodeTask]) -> Iterator[Record]:
     """A record for each program, with `task_id` and `completion` or `solution`. `tasks` are in their file's order."""
     filters: list[Any] = []  # lm-eval's
     lists = misplaced = 0
-    entry_points = {task.entry_point for task in tasks}
     for record in read_records(path):
         if list(record.fields) == [GENERATIONS]:
             if lists == len(tasks):
@@ -22,7 +21,7 @@ def read_samples(path: Path, tasks: Sequence[CodeTask]) -> Iterator[Record]:
             texts, task = record.items(GENERATIONS), tasks[lists]
             yield from _each(record, {"task_id": task.task_id}, texts)
             lists += 1
-            misplaced += _belongs_elsewhere(texts, task, entry_points)
+            misplaced += _belongs_elsewhere(texts, task, tasks)
         elif "doc" in record.fields and "completion" not in record.fields and "solution" not in record.fields:
             filters = filters or [record.fields.get("filter")]
             if record.fields.get("filter") in filters:  # it logs the same outputs again for each further filter
@@ -52,9 +51,9 @@ def spellings(task_id: str) -> list[str]:
     return [task_id]
 
 
-def _belongs_elsewhere(texts: list[str], task: CodeTask, entry_points: set[str]) -> bool:
+def _belongs_elsewhere(texts: list[str], task: CodeTask, tasks: Sequence[CodeTask]) -> bool:
     text = "\n".join(texts)
-    return task.entry_point not in text and any(f"def {name}(" in text for name in entry_points)
+    return task.entry_point not in text and any(f"def {other.entry_point}(" in text for other in tasks)
 
 
 def _logged_by_lm_eval(record: Record) -> Iterator[Record]:

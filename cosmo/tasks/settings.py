@@ -16,13 +16,15 @@ class Source:
     benchmark: str = "humaneval"
     """humaneval, bigcodebench, miniworld, or a class of your own as module:name."""
     tasks: Path | None = None
-    """Your own tasks, in HumanEval's or BigCodeBench's fields."""
+    """Your own tasks, in the fields of HumanEval, BigCodeBench, EvalPlus or MBPP: JSON, CSV or Parquet."""
     subset: Literal["full", "hard"] = "full"
     """BigCodeBench: which subset."""
     engine: Literal["sail", "spark"] = "sail"
     """Mini-World: what runs the programs. Apache Spark needs Java."""
     python: str | None = None
     """The interpreter that runs Python programs, such as that of BigCodeBench's official environment."""
+    leaderboard_limits: bool = False
+    """Allow at least what the leaderboards do. EvalPlus: 768 new tokens and 60 s. BigCodeBench: 1,280 and 240 s."""
 
 
 @dataclass(kw_only=True)

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import importlib.metadata
 import os
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -26,13 +27,13 @@ def locate(name: str) -> tuple[Path, str]:
     if folder:
         if not Path(folder).expanduser().is_dir():
             raise Unavailable(f"COSMO_DATA_DIR is {folder}, which is not a folder. Correct it or unset it.")
-        for suffix in (".jsonl.gz", ".jsonl", ".json"):
+        for suffix in (".jsonl.gz", ".jsonl", ".json", ".parquet"):
             path = Path(folder, name + suffix).expanduser()
             if path.is_file():
                 return path, f"COSMO_DATA_DIR/{path.name}"
     repo, split = HUB[name]
     copy = cache_dir("data") / f"{name}-{split}.jsonl.gz"
-    reason = "" if copy.exists() else _download(repo, split, copy)
+    reason = "" if _is_whole(copy) else _download(repo, split, copy)
     if not reason:
         return copy, f"hub:{repo}:{split}"
     if name == "HumanEval":
@@ -41,6 +42,14 @@ def locate(name: str) -> tuple[Path, str]:
         f"{name} cannot be reached ({reason}). Connect to huggingface.co, or set COSMO_DATA_DIR to a folder "
         f"that holds {name}.jsonl.gz (an export of {repo})."
     )
+
+
+def _is_whole(copy: Path) -> bool:
+    """A copy that is not is downloaded again. Gzip ends with a checksum, so any damage shows."""
+    try:
+        return bool(gzip.decompress(copy.read_bytes()))
+    except (OSError, EOFError, zlib.error):
+        return False
 
 
 @cache  # one try for each process

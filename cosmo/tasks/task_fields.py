@@ -5,12 +5,13 @@ import builtins
 import json
 import math
 import re
+from typing import Any
 
 from cosmo.grading.extract import parse
 from cosmo.store.records import Record
 
 
-def task_fields(record: Record) -> dict[str, str]:
+def task_fields(record: Record) -> dict[str, Any]:
     is_mbpp = bool(record.items("test_list"))
     reference = _text(record, "canonical_solution", "") or (_text(record, "code", "") if is_mbpp else "")
     plus = _plus(record, reference)

@@ -24,7 +24,8 @@ def grade(
     """Grade any model's samples.
 
     Args:
-        samples: JSON Lines or a JSON array, plain or gzipped, with `task_id` and `completion` or `solution`.
+        samples: JSON Lines, JSON, CSV or Parquet, with `task_id` and `completion` or `solution`. Or the generations
+            of bigcode-evaluation-harness, or the samples that lm-eval logs.
         out: Gets a line for each sample: its own fields, `passed`, `outcome`, `executed` and `error`.
         k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
         workers: Programs to run at once. By default one for each core.

@@ -19,7 +19,7 @@ _LIBRARIES = "numpy, pandas, matplotlib, scipy, sklearn, seaborn, faker"
 def examine(python: str | None = None) -> bool:
     """Print a line for each check. True if those that every study needs went well."""
     checks: list[tuple[str, bool, Callable[[], str]]] = [
-        ("isolation", True, _isolation),
+        ("isolation", True, check_isolation),
         ("python grader", True, partial(_python, python, "")),
         ("test libraries", False, partial(_python, python, _LIBRARIES)),
         ("engine: sail", True, partial(_engine, "sail")),
@@ -39,8 +39,12 @@ def examine(python: str | None = None) -> bool:
     return healthy
 
 
-def _isolation() -> str:
-    found = isolation()
+def check_isolation() -> str:
+    try:
+        found = isolation()
+    except CosmoError as error:
+        still = "The lessons, the playground and the tiny policy's `train` and `evaluate` work without isolation."
+        raise CosmoError(f"{error} {still}") from None
     if found == "none":
         return "NONE, since COSMO_ISOLATION=none: generated code runs with your rights. Unset it to be protected."
     return f"{found}: only Mini-World's plain DataFrame programs can run" if found == ALLOW_LIST else found

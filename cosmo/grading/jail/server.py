@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,7 @@ class PythonServer:
     def __init__(self, root: str, config: dict[str, Any]) -> None:
         from . import python_tests
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # how the grader stops it, so never ignored
         self.runner, self.memory = python_tests.run, config["memory"]
         for name in config["preload"]:
             with contextlib.suppress(ImportError):  # the tasks that need it will say so

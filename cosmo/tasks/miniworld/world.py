@@ -55,6 +55,7 @@ class MiniWorld(Benchmark):
         "pretrained": Recipe(1e-3, 8, 15, 48, 150, 0.70),
     }
     has_folds, must_all_work, shareable = False, True, True
+    leaderboard = None
     source, example_id = "generated", "miniworld/test/0"
 
     def __init__(self, settings: Source) -> None:
