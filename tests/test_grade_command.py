@@ -67,7 +67,9 @@ def test_mbpp_numbers_match_evalplus_names(grade, tmp_path):
     write_jsonl(tmp_path / "tasks", [{"task_id": 7, "text": "Double it.", "test_list": ["assert f(2) == 4"]}])
     samples = [{"task_id": name, "solution": f"def f(x):\n{RIGHT}"} for name in (7, "Mbpp/7")]
     rows, printed = grade(samples, Tasks(tasks=tmp_path / "tasks"))
-    assert passes(rows) == [True, True] and "on 1 tasks" in printed
+    assert passes(rows) == [True, True] and "on 1 tasks" in printed and "Warning" not in printed
+    _, printed = grade([{"task_id": 7, "solution": f"def f(x):\n{WRONG}"}], Tasks(tasks=tmp_path / "tasks"))
+    assert "the tests may be at fault" in printed  # since the task has no reference
 
 
 def test_the_leaderboards_limits_are_one_setting(grade, monkeypatch):

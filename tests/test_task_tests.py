@@ -104,6 +104,9 @@ CANNOT_FAIL = {
     "has its own copy": f"{PROMPT}{RIGHT}def test_five():\n    {FIVE}",
     "never called": f"def run_all():\n    {FIVE}",
     "empty": "",
+    "one line is a tuple": f"{CHECK}    assert (candidate(5) == 25, 'five')\n",
+    "one line lacks assert": f"{CHECK}    candidate(5) == 25\n",
+    "assertTrue for assertEqual": f"{CASE}        self.assertTrue(square(5), 25)\n",
 }
 
 
@@ -114,7 +117,8 @@ def test_tests_that_cannot_fail_give_no_score(grader, task, case):
 
 
 BROKEN = {
-    "checkhelpers": f"{CHECK}    import checkhelpers\n",
+    "checkhelpers": f"{CHECK}    assert type(candidate(2)) is int\n    import checkhelpers\n",
+    "positional argument": f"{CHECK}    assert candidate(5, 5) == 25\n",
     "math": f"{CHECK}    assert square(3) is not None and math.isclose(square(5), 25)\n",
     "SyntaxError": f"{CHECK}    assert (\n",
     "assertEqaul": f"{CASE}        self.assertEqaul(square(5), 25)\n",

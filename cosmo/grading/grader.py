@@ -79,6 +79,10 @@ class TestedTask(Task, Protocol):
     def defect(self) -> str:
         """What reading its tests shows to be wrong with them, or ''."""
 
+    @property
+    def agreeable(self) -> str:
+        """A program that takes its tests past their assertions, to any error of their own."""
+
 
 @dataclass(frozen=True)
 class Graded:
@@ -213,7 +217,7 @@ class Grader:
         """An error that any program would meet. Where a reference has passed, there is none."""
         replies: list[dict[str, Any]] = []
         if not task.reference:
-            self._execute([(task, vetting.agreeable(task.entry_point))], True, replies.append)
+            self._execute([(task, task.agreeable)], True, replies.append)
         return replies[0].get("broken", "") if replies else ""
 
     @cached_property

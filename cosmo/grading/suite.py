@@ -21,22 +21,22 @@ class Suite:
     last_line: int = 0  # where its last statement starts: an exit before that would hide tests
     helpers: tuple[str, ...] = ()  # what the tests use themselves, and so is not a test, whatever its name
     modules: tuple[str, ...] = ()  # the names under which the tests import the program
-    defect: str = ""  # why some test can never run
+    defect: str = ""  # why some test can never run, or never fail
 
 
-def read_suite(test: str, entry_point: str, run_shadowed: bool = True) -> Suite:
-    """With `run_shadowed`, a test also runs if a later one has taken its name."""
+def read_suite(test: str, entry_point: str, as_published: bool = False) -> Suite:
+    """`as_published` leaves a slip in the tests as it is, for a benchmark whose own harness does."""
     tree = parse(test)
     if tree is None:  # the sandbox will say why, unless its interpreter is newer than ours
         return Suite(test)
     nodes = list(ast.walk(tree))
     helpers = _helpers(nodes, entry_point)
-    defect = _buried_test(nodes)
+    defect = "" if as_published else _buried_test(nodes) or _idle_assertion(nodes)
     modules = _program_modules(nodes, entry_point)
 
     changed = _open_main_block(tree, test)
     changed |= _remove_runners(tree, nodes)
-    if run_shadowed:
+    if not as_published:
         for scope in [tree, *(node for node in nodes if isinstance(node, ast.ClassDef))]:
             changed |= _keep_shadowed(scope, helpers)
     source = test
@@ -94,6 +94,21 @@ def _buried_test(nodes: list[ast.AST]) -> str:
             unused_test = isinstance(inner, _Definition) and _is_test(inner.name) and inner.name not in used
             if unused_test and "assert" in ast.unparse(inner):
                 return f"{inner.name} lies inside {outer.name}, so it never runs"  # type: ignore[attr-defined]
+    return ""
+
+
+def _idle_assertion(nodes: list[ast.AST]) -> str:
+    """A line that looks as if it checked a result, and that wrong results pass."""
+    # Under `with` or `try`, a bare comparison may be there to raise an error.
+    guarded = {line for node in nodes if isinstance(node, ast.With | ast.Try) for line in node.body}
+    for node in nodes:
+        match node:
+            case ast.Assert(test=ast.Tuple() | ast.GeneratorExp() | ast.ListComp()):
+                return f"line {node.lineno} cannot fail: it asserts a collection, and not what is in it"
+            case ast.Call(func=ast.Attribute(attr="assertTrue"), args=[ast.Call(), ast.Constant(int() | float())]):
+                return f"line {node.lineno} cannot fail: assertTrue takes its second argument for a message"
+            case ast.Expr(value=ast.Compare(left=ast.Call())) if node not in guarded:
+                return f"line {node.lineno} cannot fail: it compares, but does not assert"
     return ""
 
 

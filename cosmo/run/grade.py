@@ -98,7 +98,19 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
     if progress.reused:
         print(f"Resumed: {progress.reused} of the programs had been run already.", file=sys.stderr)
     k = k or usual_k(min(tally.samples.values()))
-    return Score(tally, k, left_out, benchmark.size, note_on_limits(settings))
+    notes = [_note_on_unproven(tally, benchmark), note_on_limits(settings)]
+    return Score(tally, k, left_out, benchmark.size, "\n".join(filter(None, notes)))
+
+
+def _note_on_unproven(tally: Tally, benchmark: Benchmark) -> str:
+    """A test that expects the wrong value shows only when a correct program meets it."""
+    names = [name for name in tally.samples if not tally.passed[name] and not benchmark.get(name).reference]
+    if not names:
+        return ""
+    return (
+        f"Warning: nothing has passed the tests of {len(names)} tasks, such as {names[0]}, so the tests may be at "
+        "fault. Give each a canonical_solution to find out."
+    )
 
 
 @contextmanager

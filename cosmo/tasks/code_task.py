@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cosmo.errors import CosmoError
+from cosmo.grading import vetting
 from cosmo.grading.extract import extract
 from cosmo.grading.suite import Suite, read_suite, undefined_names
 from cosmo.outcomes import Verdict
@@ -45,8 +46,8 @@ class CodeTask:
 
     @cached_property
     def suite(self) -> Suite:
-        # Three of BigCodeBench's tasks have a shadowed test. Its own harness does not run them, and our scores follow.
-        return read_suite(self.test, self.entry_point, run_shadowed=not self.task_id.startswith("BigCodeBench/"))
+        # Three of BigCodeBench's tasks have two tests of one name. Its harness runs only the last, and so does ours.
+        return read_suite(self.test, self.entry_point, as_published=self.task_id.startswith("BigCodeBench/"))
 
     @property
     def defect(self) -> str:
@@ -63,6 +64,11 @@ class CodeTask:
         prompt = [self.task_id, self.preamble, self.stub, self.instruction, self.entry_point]
         added = [value for value in (self.plus, self.seconds) if value]
         return digest([*prompt, self.test, self.harness, self.reference, *added])
+
+    @property
+    def agreeable(self) -> str:
+        """A program that takes the tests past their assertions, to any error of their own."""
+        return vetting.agreeable(self.entry_point, self.stub, self.test, self.suite.modules)
 
     def program(self, text: str) -> str:
         return extract(text, self.entry_point, self.stub)

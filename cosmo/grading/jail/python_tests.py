@@ -28,7 +28,7 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
         outcome, message = "passed", ""
     except BaseException as error:
         outcome, message = _judge(error, job["trusted"])
-        if job["trusted"] and _is_tests_fault(error, guard):
+        if job["trusted"] and _is_tests_fault(error, guard, job["entry_point"]):
             broken = message
     if guard.cheat:
         outcome, message = "wrong_answer", guard.cheat
@@ -46,12 +46,14 @@ def _judge(error: BaseException, trusted: bool) -> tuple[str, str]:
     return "runtime_error", describe(error) if trusted else f"{type(error).__name__} while the tests used the result"
 
 
-def _is_tests_fault(error: BaseException, guard: Guard) -> bool:
-    """Whether any program would have met this error."""
-    if raised_in_program(error) or isinstance(error, AssertionError):
-        return False
+def _is_tests_fault(error: BaseException, guard: Guard, entry: str) -> bool:
+    """Whether any program would have met this error, given that this one has none of its own."""
     if isinstance(error, ImportError):
         return error.name != MODULE  # another program might define what is imported from it
+    if raised_in_program(error) or isinstance(error, AssertionError):
+        return False
+    if isinstance(error, TypeError) and str(error).startswith(f"{entry}() "):  # called with the wrong arguments
+        return True
     if isinstance(error, AttributeError):
         is_library = isinstance(error.obj, types.ModuleType) and error.obj.__name__ != MODULE
         return is_library or isinstance(error.obj, unittest.TestCase)
