@@ -9,7 +9,8 @@ from typing import Any
 
 from cosmo.store.files import digest
 
-Job = Reply = dict[str, Any]
+Job = dict[str, Any]
+Reply = dict[str, Any]
 
 
 class Progress:

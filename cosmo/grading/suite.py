@@ -37,8 +37,9 @@ def read_suite(test: str, entry_point: str, as_published: bool = False) -> Suite
     changed = _open_main_block(tree, test)
     changed |= _remove_runners(tree, nodes)
     if not as_published:
-        for scope in [tree, *(node for node in nodes if isinstance(node, ast.ClassDef))]:
-            changed |= _keep_shadowed(scope, helpers)
+        for scope in nodes:
+            if isinstance(scope, ast.Module | ast.ClassDef):
+                changed |= _keep_shadowed(scope, helpers)
     source = test
     if changed:
         source = ast.unparse(tree)

@@ -38,7 +38,7 @@ def find(tests: dict[str, Any], inherited: dict[str, Any], helpers: list[str], m
 
 def _is_test_class(name: str, value: type, helpers: list[str]) -> bool:
     """To pytest, a test class's parent is a test class too. To unittest it is only a mixin."""
-    is_parent = any(not issubclass(child, unittest.TestCase) for child in type.__subclasses__(value))
+    is_parent = any(not issubclass(child, unittest.TestCase) for child in value.__subclasses__())
     if "Test" not in name or (name in helpers and not is_parent):
         return False
     return any(member.startswith(("test", "Test")) and callable(getattr(value, member)) for member in dir(value))
