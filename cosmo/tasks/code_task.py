@@ -31,7 +31,7 @@ class CodeTask:
     test: str
     harness: str  # the tests' main style: 'check', 'unittest' or 'plain'. Those in another style run too
     reference: str
-    plus: str = field(default="", kw_only=True)  # EvalPlus's inputs and tolerance, as JSON
+    plus: str = field(default="", kw_only=True)  # EvalPlus's inputs, tolerance and special rules, as JSON
     seconds: int = field(default=0, kw_only=True)  # the least time that a program gets, if above the grader's own
 
     @property
@@ -76,7 +76,6 @@ class CodeTask:
     def job(self, code: str) -> dict[str, Any]:
         return {
             "code": code,
-            "task_id": self.task_id,
             "preamble": self.preamble,
             "entry_point": self.entry_point,
             "harness": self.harness,

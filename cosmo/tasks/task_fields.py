@@ -103,7 +103,7 @@ def _called_function(record: Record, reference: str) -> str:
 
 
 def _plus(record: Record, reference: str) -> str:
-    """EvalPlus's inputs and tolerance, as JSON, or '' if the task has none."""
+    """EvalPlus's inputs, tolerance and special rules, as JSON, or '' if the task has none."""
     inputs = record.items("base_input") + record.items("plus_input")
     if not inputs:
         return ""
@@ -117,4 +117,6 @@ def _plus(record: Record, reference: str) -> str:
         atol = math.nan
     if not 0 <= atol < math.inf:
         raise record.error(f"the field 'atol' must be a number such as 0.001, not {record.fields['atol']!r}")
-    return json.dumps({"inputs": inputs, "atol": atol})
+    mbpp = re.fullmatch(r"(?i)mbpp/(\d+)", record.task_id)
+    rules = {"mbpp_number": int(mbpp[1]) if mbpp else None, "any_root": record.task_id == "HumanEval/32"}
+    return json.dumps({"inputs": inputs, "atol": atol, **rules})

@@ -18,18 +18,18 @@ find_dissimilar Diff""".split()  # noqa: SIM905
 _MATCH_OR_NONE = ("check_str", "text_match_three", "text_starta_endb")
 
 
-def run(plus: str, task_id: str, name: str, candidate: Callable[..., Any], reference: Callable[..., Any]) -> None:
+def run(plus: str, name: str, candidate: Callable[..., Any], reference: Callable[..., Any]) -> None:
     tests = json.loads(plus)
-    benchmark, _, number = task_id.lower().partition("/")
+    mbpp_number = tests["mbpp_number"]  # None for any other task
     for position, arguments in enumerate(tests["inputs"], 1):
-        if benchmark == "mbpp" and number.isdigit():
-            arguments = _mbpp_arguments(int(number), arguments)
+        if mbpp_number:
+            arguments = _mbpp_arguments(mbpp_number, arguments)
         expected = reference(*copy.deepcopy(arguments))
         got = candidate(*copy.deepcopy(arguments))
         try:
-            if benchmark == "humaneval" and name == "find_zero":  # any root will do
+            if tests["any_root"]:  # of the polynomial that the first argument gives
                 right = abs(sum(c * math.pow(got, i) for i, c in enumerate(arguments[0]))) <= tests["atol"]
-            elif benchmark == "mbpp":
+            elif mbpp_number:
                 right = _mbpp_agrees(name, arguments, got, expected, tests["atol"])
             else:
                 right = _agrees(got, expected, tests["atol"])

@@ -106,7 +106,7 @@ def _run(job: dict[str, Any], guard: Guard) -> None:
     if job["plus"]:
         reference = dict(given)
         exec(_compile(job["reference"], "<reference>", future), reference)
-        plus_inputs.run(job["plus"], job["task_id"], entry, candidate, reference[entry])
+        plus_inputs.run(job["plus"], entry, candidate, reference[entry])
 
 
 def _compile(source: str | ast.Module, name: str, flags: int = 0) -> types.CodeType:

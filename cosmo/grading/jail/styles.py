@@ -36,7 +36,7 @@ def find(tests: dict[str, Any], inherited: dict[str, Any], helpers: list[str], m
     return found
 
 
-def _is_test_class(name: str, value: type, helpers: list[str]) -> bool:
+def _is_test_class(name: str, value: type[Any], helpers: list[str]) -> bool:
     """To pytest, a test class's parent is a test class too. To unittest it is only a mixin."""
     is_parent = any(not issubclass(child, unittest.TestCase) for child in value.__subclasses__())
     if "Test" not in name or (name in helpers and not is_parent):
@@ -102,7 +102,7 @@ def _run_cases(cases: list[Any], alone: bool) -> None:
     tests: list[Any] = [test for case in cases for test in loader.loadTestsFromTestCase(case)]
     for test in tests:
         if not hasattr(test, "asyncSetUp"):  # such a case awaits its tests itself
-            setattr(test, test._testMethodName, heeded(getattr(test, test._testMethodName)))
+            test._callTestMethod = lambda method: heeded(method)()
     expected, result = len(tests), _Result()
     before = [dict(vars(case)) for case in cases]
     unittest.TestSuite(tests).run(result)
