@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, TypeGuard
 
 from filelock import FileLock
 from tqdm import tqdm
@@ -68,7 +68,6 @@ class Task(Protocol):
     def verdict(self, reply: dict[str, Any]) -> Verdict: ...
 
 
-@runtime_checkable
 class TestedTask(Task, Protocol):
     """A task that brings tests of its own, which may be faulty."""
 
@@ -195,7 +194,7 @@ class Grader:
         for task, verdict in zip(sound, self._execute([(t, t.program(t.known_bad)) for t in sound], True), strict=True):
             if verdict.passed:
                 verdicts[task.checksum] = Verdict("wrong_answer", "its tests pass a program that only raises an error")
-        tested = [task for task in tasks if isinstance(task, TestedTask) and verdicts[task.checksum].passed]
+        tested = [task for task in tasks if _brings_tests(task) and verdicts[task.checksum].passed]
         for key, fault in self._faults_of_tests(tested).items():
             verdicts[key] = Verdict("wrong_answer", fault)
         return verdicts
@@ -272,6 +271,10 @@ class Grader:
             return max(floor, REFERENCE_SECONDS)
         reference = self._references.get(task.checksum)
         return max(floor, REFERENCE_FACTOR * reference.seconds) if reference else floor
+
+
+def _brings_tests(task: Task) -> TypeGuard[TestedTask]:
+    return hasattr(task, "defect")
 
 
 def _stored_verdicts(path: Path) -> dict[str, Verdict]:
