@@ -170,7 +170,8 @@ class Grader:
             missing = [task for key, task in wanted.items() if key not in self._references]
             with tqdm(total=len(missing), desc="reference solutions", disable=len(missing) < 200) as bar:
                 for start in range(0, len(missing), 64):
-                    self._merge_references(self._vet(chunk := missing[start : start + 64]))
+                    chunk = missing[start : start + 64]
+                    self._merge_references(self._vet(chunk))
                     bar.update(len(chunk))
         verdicts_by_id = {task.task_id: self._references[key] for key, task in wanted.items()}
         return {name: v.error for name, v in verdicts_by_id.items() if not v.passed}
@@ -247,12 +248,13 @@ class Grader:
         verdicts: dict[int, Verdict] = {}
         jobs: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
         for index, (task, code) in enumerate(programs):
+            same_grammar = self.python == sys.executable or task.runtime == "pipeline"
             if not code:
                 verdicts[index] = Verdict("no_code", "no code: the output holds no program")
             elif len(code) > MAX_PROGRAM_CHARS:
                 verdicts[index] = Verdict("resource_limit", f"the output is over {MAX_PROGRAM_CHARS:,} characters")
-            elif (self.python == sys.executable or task.runtime == "pipeline") and (problem := syntax_error(code)):
-                verdicts[index] = Verdict("syntax_error", problem)
+            elif same_grammar and syntax_error(code):
+                verdicts[index] = Verdict("syntax_error", syntax_error(code))
             else:
                 seconds = self._seconds(task, trusted)
                 jobs[task.runtime][index] = {**task.job(code), "seconds": seconds, "trusted": trusted}

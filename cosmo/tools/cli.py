@@ -218,5 +218,7 @@ def main(args: list[str] | None = None) -> None:
             raise
         sys.exit(f"cosmo: {error.filename}: {error.strerror}")
     except KeyboardInterrupt:
-        print("\ncosmo: interrupted. Finished work is kept, and the same command resumes.", file=sys.stderr)
+        resumes = (args or sys.argv[1:])[:1] in (["reproduce"], ["train"], ["grade"], ["publish"])
+        advice = "Finished work is kept, and the same command resumes." if resumes else "Run it again from the start."
+        print(f"\ncosmo: interrupted. {advice}", file=sys.stderr)
         sys.exit(130)

@@ -173,8 +173,9 @@ def _filter(abi: int, grants: tuple[str, ...]) -> Any:
         rules.errno(name, 0)
     for name in existing("open openat"):
         if abi < 3:  # there Landlock lets a read-only open truncate a file
-            rules.errno(name, errno.EACCES, args=bits(1 + (name == "openat"), os.O_ACCMODE | os.O_TRUNC, os.O_TRUNC))
-            rules.errno(name, errno.EACCES, args=bits(1 + (name == "openat"), os.O_ACCMODE, os.O_ACCMODE))
+            flags = 2 if name == "openat" else 1  # their place among the arguments
+            rules.errno(name, errno.EACCES, args=bits(flags, os.O_ACCMODE | os.O_TRUNC, os.O_TRUNC))
+            rules.errno(name, errno.EACCES, args=bits(flags, os.O_ACCMODE, os.O_ACCMODE))
         rules.allow(name)
     for name in existing(("truncate " if abi >= 3 else "") + ("kill tgkill tkill" if abi >= 6 else "")):
         rules.allow(name)  # from these versions on, Landlock keeps them inside the sandbox

@@ -34,7 +34,8 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
         names |= {"__name__": "solution", "spark": spark, "F": functions, "Window": Window}
         try:
             exec(compile(job["code"], PROGRAM, "exec", dont_inherit=True, optimize=0), names)
-            if not isinstance(result := names.get("result"), DataFrame):
+            result = names.get("result")
+            if not isinstance(result, DataFrame):
                 return {"outcome": "wrong_answer", "error": "no result: it must be a DataFrame named result"}
             table = result._to_table()[0]  # `collect` and `toArrow` each add a round trip for settings
             columns = [column.to_pylist() for column in table.slice(0, MAX_ROWS).columns]

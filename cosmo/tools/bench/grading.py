@@ -73,7 +73,7 @@ def _race(name: str, grader: Grader, tasks: Sequence[CodeTask], texts: Sequence[
 def measure_pipelines() -> Iterator[Race | Detail]:
     """Half are references and half near misses."""
     pairs = {
-        (task.reference, task.mutants[-1])[i % 2]: task for i, task in enumerate(make_tasks("train", 2 * PIPELINES))
+        task.mutants[-1] if i % 2 else task.reference: task for i, task in enumerate(make_tasks("train", 2 * PIPELINES))
     }
     texts = list(pairs)[: WARM_UP + PIPELINES]
     tasks = [pairs[text] for text in texts]
