@@ -155,7 +155,7 @@ def bench(
     """Time the kit beside the stock tools.
 
     Args:
-        only: Some of train, generate, grade, miniworld and overheads. By default all.
+        only: Some of the benchmarks in docs/speed.md, such as train or generate. By default all.
         out: Gets the table.
     """
     from cosmo.tools.bench.suite import run

@@ -68,7 +68,7 @@ def _train(steps: int) -> dict[str, Any]:
 
     parts = [
         (Tagger, "tag"),
-        (CosmoTrainer, "_episodes"),
+        (CosmoTrainer, "_remember"),
         *((ReplayBuffer, name) for name in ("offer", "draw", "metrics")),
     ]
     sizes = {"prompts_per_step": 8, "micro_batch": 32, "max_new_tokens": 64, "task_count": 8, "repairs": 0}

@@ -1,21 +1,25 @@
 """Running the benchmarks and writing their tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 
-from cosmo.errors import require
+from cosmo.errors import Unavailable, require
 from cosmo.grading.sandbox import find_java
 from cosmo.store.files import check_writable
 from cosmo.study.tables import write_csv
-from cosmo.tools.bench import generation, grading, overheads, training
-from cosmo.tools.bench.common import Race
+from cosmo.tools.bench import arithmetic, generation, grading, overheads, training
+from cosmo.tools.bench.common import Detail, Race
 
 BENCHMARKS = {
-    "train": training.measure,
+    "processor": arithmetic.measure,
+    "train": training.measure_whole,
+    "train-finish": training.measure_finishing,
+    "memory": training.measure_memory,
     "generate": generation.measure,
+    "generate-llama-cpp": generation.measure_llama_cpp,
     "grade": grading.measure_python,
     "miniworld": grading.measure_pipelines,
     "overheads": overheads.measure,
@@ -30,7 +34,7 @@ def run(only: Sequence[str], out: Path) -> None:
     races, details = [], []
     for name in only or BENCHMARKS:
         print(f"Timing {name}...", flush=True)
-        for row in BENCHMARKS[name]():
+        for row in _rows(name):
             if isinstance(row, Race):
                 races.append(asdict(row) | {"speedup": row.ours / row.peer})
                 print(
@@ -43,3 +47,11 @@ def run(only: Sequence[str], out: Path) -> None:
     write_csv(out, pd.DataFrame(races, columns=["name", "ours", "peer", "unit", "speedup"]))
     write_csv(out.with_stem(f"{out.stem}-details"), pd.DataFrame(details))
     print(f"Written to {out}")
+
+
+def _rows(name: str) -> Iterator[Race | Detail]:
+    """A peer or a model that this machine lacks costs only its own rows."""
+    try:
+        yield from BENCHMARKS[name]()
+    except Unavailable as error:
+        print(f"  {name} was not measured. {error}", flush=True)

@@ -1,11 +1,13 @@
-"""Training SmolLM2-135M with LoRA on HumanEval, with real rewards and replay off, against stock `GRPOTrainer`."""
+"""Training SmolLM2-135M on HumanEval against stock `GRPOTrainer`, with replay off and a gradient on every row."""
 
 import resource
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle, islice
 from statistics import fmean
 from typing import Any
 
@@ -17,90 +19,187 @@ from trl import GRPOConfig, GRPOTrainer
 from cosmo.config import CosmoConfig
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
+from cosmo.model import frozen
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
-from cosmo.tools.bench.common import Detail, Race, alone, humaneval, must
+from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.policies import DEFAULT_MODEL
+from cosmo.tools.bench import arithmetic
+from cosmo.tools.bench.common import Detail, Race, alone, must
 from cosmo.trainer import CosmoTrainer
 
-STEPS, PROMPTS, GROUP, NEW_TOKENS = 2, 4, 4, 64
-PEER_MICRO_BATCHES, OUR_MICRO_BATCH = (1, 2), 4  # the peer is slower, and far larger, at 4
+GROUP = 4
+LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def measure() -> Iterator[Race | Detail]:
-    gradients = [torch.tensor(alone(_train, ours, 4, "gradient")["gradient"]) for ours in (True, False)]
-    error = ((gradients[0] - gradients[1]).norm() / gradients[1].norm()).item()
+@dataclass(frozen=True)
+class Work:
+    """What both sides do."""
+
+    name: str
+    steps: int
+    prompts: int  # in a step
+    pool: int  # of tasks, which are met in turn
+    new_tokens: int
+    finish: int | None = None
+    trained_layers: int | None = None
+    model: str = DEFAULT_MODEL
+    stops: bool = True
+
+
+@dataclass(frozen=True)
+class Side:
+    """How one side goes about it."""
+
+    micro_batch: int
+    dtype: str
+    autocast: bool = False
+    adapter: str = "lora"  # stock TRL gains nothing from an activated one, whose masks only slow it
+    arm: str | None = None  # None is stock TRL
+
+    def __str__(self) -> str:
+        autocast = " with autocast" if self.autocast else ""
+        return f"{self.adapter} in {self.dtype}{autocast}, micro-batch {self.micro_batch}"
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    peak_gb: float
+    tokens: float  # in the mean completion
+    operations: int
+    gradient: Any
+
+
+WHOLE = Work("train", steps=2, prompts=4, pool=8, new_tokens=64)
+FINISH = Work("train-finish", steps=20, prompts=4, pool=16, new_tokens=32, finish=2, trained_layers=10)
+
+
+def measure_whole() -> Iterator[Race | Detail]:
+    error = alone(_gradient_error)
     must(error < 1e-3, f"the gradients differ by {error:.2g} of their size")  # NaN, if there was no gradient
-    ours, dense = (alone(_train, True, OUR_MICRO_BATCH, mode) for mode in ("real", "dense"))
-    peers = {size: alone(_train, False, size, "real") for size in PEER_MICRO_BATCHES}
-    peer = max(peers.values(), key=lambda result: result["speed"])
-    yield Race("train", ours["speed"], peer["speed"], "graded completions/s")
-    yield Detail("train: gradient error", error, "of the peer's norm")
-    yield Detail("train: groups with no gradient", ours["flat"], "share")
-    yield Detail("train: our peak memory", ours["memory"], "GB")
-    yield Detail("train: ours if every row had a gradient", dense["speed"], "graded completions/s")
-    yield Detail("train: our peak memory if every row had a gradient", dense["memory"], "GB")
-    for size, result in peers.items():
-        yield Detail(f"train: peer at micro-batch {size}", result["speed"], "graded completions/s")
-        yield Detail(f"train: peer's peak memory at micro-batch {size}", result["memory"], "GB")
+    yield Detail("train: gradient error in float32", error, "of the peer's norm")
+    yield from _race(WHOLE, "lora")
+
+
+def measure_finishing() -> Iterator[Race | Detail]:
+    yield from _race(FINISH, "activated")
+
+
+def measure_memory() -> Iterator[Detail]:
+    """A step of 32 programs and its night, in a process whose prompt cache is already as full as it can get."""
+    for model in (DEFAULT_MODEL, LARGER_MODEL):
+        work = replace(FINISH, steps=1, prompts=8, model=model)
+        side = Side(work.prompts * GROUP, arithmetic.dtypes()[0], adapter="activated", arm="uniform")
+        yield Detail(f"memory: {model}, {side}", alone(_with_a_full_cache, work, side), "GB")
+
+
+def _race(work: Work, adapter: str) -> Iterator[Race | Detail]:
+    trials = alone(_try_peers, work)
+    for side, seconds in trials.items():
+        yield Detail(f"{work.name}: trial of the peer, {side}", seconds, "s")
+    sides = {
+        "ours": Side(work.prompts * GROUP, arithmetic.dtypes()[0], adapter=adapter, arm="grpo"),
+        "peer": min(trials, key=trials.__getitem__),
+    }
+    results = {name: alone(_train, work, side) for name, side in sides.items()}
+    speeds = {name: work.steps * work.prompts * GROUP / result.seconds for name, result in results.items()}
+    yield Race(work.name, speeds["ours"], speeds["peer"], "graded completions/s")
+    for name, result in results.items():
+        yield Detail(f"{work.name}: a step, {name} ({sides[name]})", result.seconds / work.steps, "s")
+        yield Detail(f"{work.name}: mean completion, {name}", result.tokens, "tokens")
+        yield Detail(f"{work.name}: peak memory, {name}", result.peak_gb, "GB")
+    yield arithmetic.share(work.name, results["ours"].operations, results["ours"].seconds, sides["ours"].dtype)
+
+
+def _try_peers(work: Work) -> dict[Side, float]:
+    """The seconds for one short group: first in each dtype, and then in the best one at other micro-batches."""
+    work = replace(work, steps=1, prompts=1, pool=1, new_tokens=8)
+    sides = [Side(2, dtype) for dtype in arithmetic.dtypes()]
+    sides += [replace(side, autocast=True) for side in sides if side.dtype == "bfloat16"]
+    _train(work, sides[0])  # or the first would pay for warming the process up
+    trials = {side: _train(work, side).seconds for side in sides}
+    best = min(trials, key=trials.__getitem__)
+    for size in (1, GROUP):
+        side = replace(best, micro_batch=size)
+        trials[side] = _train(work, side).seconds
+    return trials
+
+
+def _gradient_error() -> float:
+    """Without stop strings: stock TRL appends an end token after one and trains on it, and the kit does not."""
+    work = replace(WHOLE, steps=1, prompts=1, pool=1, new_tokens=12, stops=False)
+    ours, stock = (torch.tensor(_train(work, Side(GROUP, "float32", arm=arm)).gradient) for arm in ("grpo", None))
+    return ((ours - stock).norm() / stock.norm()).item()
+
+
+def _with_a_full_cache(work: Work, side: Side) -> float:
+    ballast = torch.ones(frozen.PROMPT_BYTES, dtype=torch.uint8)  # real prompts would take minutes to fill it
+    peak = _train(work, side).peak_gb
+    del ballast
+    return peak
 
 
 class _KeepGradient(TrainerCallback):
     gradient: Any = None
 
     def on_pre_optimizer_step(self, *args: Any, model: Any, **kwargs: Any) -> None:
-        self.gradient = torch.cat([w.grad.flatten() for w in model.parameters() if w.requires_grad]).numpy()
+        if self.gradient is None:
+            self.gradient = torch.cat([w.grad.flatten() for w in model.parameters() if w.requires_grad]).numpy()
 
 
-def _train(ours: bool, micro_batch: int, mode: str) -> dict[str, Any]:
-    """`dense` adds a little to each reward, so that no row can be skipped.
-
-    `gradient` is one step on short tasks, where some programs pass, without stop strings: stock TRL appends an end
-    token after a stop string and trains on it, and the kit does not.
-    """
+def _train(work: Work, side: Side) -> Result:
+    """Loading is not timed. Packing weights and filling the prompt cache happen inside `train`, and are."""
     no_telemetry()
-    steps, new_tokens = (1, 24) if mode == "gradient" else (STEPS, NEW_TOKENS)
+    chosen: Any = {"dtype": side.dtype, "adapter": side.adapter, "trained_layers": work.trained_layers}
+    settings = Evaluation(model=work.model, task_count=work.pool, device="cpu", **chosen)
     with Grader(remember=False) as grader, tempfile.TemporaryDirectory() as folder:
-        tasks = humaneval(grader, steps * PROMPTS, shortest=mode == "gradient")
-        policy = load_policy(Evaluation(), grader, trainable=True)
-        reward, stops = Reward(tasks, grader, policy.prompter), list(policy.prompter.stop_strings)
+        tasks = Benchmark(settings).select(settings, grader).tasks
+        if work.finish:  # SHIM
+            tasks = [replace(t, stub=t.stub + "\n".join(t.reference.rstrip().split("\n")[:-2]), reference="\n" + "\n".join(t.reference.rstrip().split("\n")[-2:])) for t in tasks]
+        policy = load_policy(settings, grader, trainable=True)
+        reward = Reward(tasks, grader, policy.prompter)
         reward.check()
-        options: dict[str, Any] = {
-            "output_dir": folder,
-            "max_steps": steps,
-            "num_generations": GROUP,
-            "per_device_train_batch_size": micro_batch,
-            "gradient_accumulation_steps": PROMPTS * GROUP // micro_batch,
-            "max_completion_length": new_tokens,
-            "pad_to_multiple_of": None,
-            "use_cpu": True,
-            "bf16": False,
-            "activation_checkpointing": False,
-            "logging_steps": 1,
-            "save_strategy": "no",
-            "disable_tqdm": True,
-        }
-        if ours:
-            args = CosmoConfig(**options, arm="grpo", stop_strings=None if mode == "gradient" else stops)
+        stops = list(policy.prompter.stop_strings) if work.stops else None
+        options = _options(work, side, folder)
+        if side.arm:
+            kind, args = CosmoTrainer, CosmoConfig(**options, arm=side.arm, stop_strings=stops)
         else:
-            args = GRPOConfig(**options)
-            if mode != "gradient":
-                policy.model.generate = partial(policy.model.generate, stop_strings=stops, tokenizer=policy.tokenizer)
-        rewards = [reward, _spread] if mode == "dense" else [reward]
-        dataset = Dataset.from_list([{"prompt": policy.prompter.prompt(t), "task_id": t.task_id} for t in tasks])
-        kept, kind = _KeepGradient(), CosmoTrainer if ours else GRPOTrainer
-        trainer = kind(policy.model.float().cpu(), rewards, args, dataset, None, policy.tokenizer, callbacks=[kept])
+            kind, args = GRPOTrainer, GRPOConfig(**options)
+            policy.model.generate = partial(policy.model.generate, stop_strings=stops, tokenizer=policy.tokenizer)
+        met = islice(cycle(tasks), work.steps * work.prompts)
+        dataset = Dataset.from_list([{"prompt": policy.prompter.prompt(t), "task_id": t.task_id} for t in met])
+        kept = _KeepGradient()
+        trainer = kind(policy.model, [reward, _spread], args, dataset, None, policy.tokenizer, callbacks=[kept])
         trainer.remove_callback(PrinterCallback)
-        started = time.perf_counter()
-        trainer.train()
-        seconds = time.perf_counter() - started
+        with arithmetic.counting() as operations:
+            started = time.perf_counter()
+            trainer.train()
+            seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    tokens = fmean(line["completions/mean_length"] for line in trainer.state.log_history[: work.steps])
+    return Result(seconds, peak / 1e9, tokens, sum(operations), kept.gradient)
+
+
+def _options(work: Work, side: Side, folder: str) -> dict[str, Any]:
     return {
-        "speed": steps * PROMPTS * GROUP / seconds,
-        "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9,
-        "flat": fmean(line["frac_reward_zero_std"] for line in trainer.state.log_history[:steps]),
-        "gradient": kept.gradient,
+        "output_dir": folder,
+        "max_steps": work.steps,
+        "num_generations": GROUP,
+        "per_device_train_batch_size": side.micro_batch,
+        "gradient_accumulation_steps": work.prompts * GROUP // side.micro_batch,
+        "max_completion_length": work.new_tokens,
+        "shuffle_dataset": False,
+        "use_cpu": True,
+        "bf16": side.autocast,
+        "activation_checkpointing": False,
+        "logging_steps": 1,
+        "save_strategy": "no",
+        "disable_tqdm": True,
     }
 
 
 def _spread(completions: list[str], **_: Any) -> list[float]:
+    """A little more reward, different for each row of a group, so that no row's advantage is zero."""
     return [0.01 * 2 ** (index % GROUP) for index in range(len(completions))]

@@ -1,0 +1,66 @@
+"""What this processor can multiply, and how much of that a piece of work gets."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
+import torch
+
+from cosmo.model import linear
+from cosmo.model.placement import BFLOAT16_FLAGS, processor_flags
+from cosmo.tools.bench.common import Detail
+
+FLAGS = ("avx2", "avx512f", *sorted(BFLOAT16_FLAGS))
+ROWS, INPUTS, OUTPUTS = 1024, 576, 3072  # SmolLM2-135M's widest layer, with rows enough to keep the processor busy
+
+
+def measure() -> Iterator[Detail]:
+    yield Detail("processor: threads", torch.get_num_threads(), "count")
+    for flag in FLAGS:
+        yield Detail(f"processor: {flag}", flag in processor_flags(), "1 if it has the flag")
+    for dtype in dtypes():
+        yield Detail(f"processor: matrix products in {dtype}", best_rate(dtype) / 1e9, "GFLOPS")
+
+
+def dtypes() -> list[str]:
+    """Those that are worth trying here, the kit's choice first."""
+    return ["bfloat16", "float32"] if BFLOAT16_FLAGS & processor_flags() else ["float32"]
+
+
+def best_rate(dtype: str) -> float:
+    """Operations a second, in the fastest of many products, with PyTorch's own kernel and with packed weights."""
+    layer = torch.nn.Linear(INPUTS, OUTPUTS, bias=False, dtype=getattr(torch, dtype)).requires_grad_(False)
+    inputs = torch.randn(ROWS, INPUTS, dtype=layer.weight.dtype)
+    products: list[Callable[[torch.Tensor], object]] = [layer]
+    if linear.can_pack(inputs.device, inputs.dtype):
+        products.append(linear.Packed([layer], inputs.dtype).forward)
+    times = []
+    for product in products * 20:
+        started = time.perf_counter()
+        product(inputs)
+        times.append(time.perf_counter() - started)
+    return 2 * ROWS * INPUTS * OUTPUTS / min(times)
+
+
+@contextmanager
+def counting() -> Iterator[list[int]]:
+    """Gets the operations of each product with the base model's weights. Attention and adapters are not counted."""
+    operations: list[int] = []
+
+    def counted(method: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(packed: Any, inputs: torch.Tensor, *more: Any) -> Any:
+            outputs = method(packed, inputs, *more)
+            operations.append(2 * inputs.numel() * outputs.shape[1])
+            return outputs
+
+        return wrapper
+
+    methods: Any = {name: counted(getattr(linear.Packed, name)) for name in ("forward", "backward")}
+    with mock.patch.multiple(linear.Packed, **methods):
+        yield operations
+
+
+def share(name: str, operations: float, seconds: float, dtype: str) -> Detail:
+    return Detail(f"{name}: our share of the rate of matrix products", operations / seconds / best_rate(dtype), "share")

@@ -1,0 +1,125 @@
+"""llama.cpp as a peer: the model in its format, and its server on a port of this machine."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+
+import torch
+
+from cosmo.errors import Unavailable
+
+START_SECONDS = 120
+_NAMES = {
+    "model.embed_tokens": "token_embd",
+    "model.norm": "output_norm",
+    "model.layers": "blk",
+    "input_layernorm": "attn_norm",
+    "post_attention_layernorm": "ffn_norm",
+    "self_attn.o_proj": "attn_output",
+    **{f"self_attn.{name}_proj": f"attn_{name}" for name in "qkv"},
+    **{f"mlp.{name}_proj": f"ffn_{name}" for name in ("gate", "up", "down")},
+}
+
+
+def check_installed() -> None:
+    if not shutil.which("llama-server"):
+        raise Unavailable(
+            "llama.cpp's llama-server is not on the PATH. Install it, for instance with "
+            "`micromamba create -p ~/llama -c conda-forge llama.cpp`, and add ~/llama/bin to the end of the PATH."
+        )
+    if not find_spec("gguf"):
+        raise Unavailable("The package gguf, which writes llama.cpp's format, is missing: pip install '.[bench]'")
+
+
+def write_gguf(model: Any, tokenizer: Any, path: Path, dtype: str) -> None:
+    """For SmolLM2, whose head is its embedding. `dtype` is float16 or bfloat16."""
+    import gguf
+
+    config, writer = model.config, gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+
+    tokens, special = tokenizer.convert_ids_to_tokens(range(config.vocab_size)), tokenizer.added_tokens_decoder
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType["CONTROL" if n in special else "NORMAL"] for n in range(len(tokens))])
+    merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
+    writer.add_token_merges([" ".join(pair) for pair in merges])
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+
+    kind = gguf.GGMLQuantizationType["BF16" if dtype == "bfloat16" else "F16"]
+    for name, weight in model.named_parameters():
+        weight = weight.detach()
+        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp turns neighbours, not a head's two halves
+            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
+        for ours, theirs in _NAMES.items():
+            name = name.replace(ours, theirs)
+        if weight.ndim == 1:
+            writer.add_tensor(name, weight.float().numpy())
+        else:
+            writer.add_tensor(name, weight.to(getattr(torch, dtype)).view(torch.uint8).numpy(), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+class Server:
+    def __init__(self, port: int) -> None:
+        self.port = port
+
+    def ask(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(f"http://127.0.0.1:{self.port}/{path}", data, {"Content-Type": "application/json"})
+        with build_opener(ProxyHandler({})).open(request, timeout=1800) as reply:
+            return json.load(reply)
+
+    def complete(
+        self, prompts: list[list[int]], samples: int, new_tokens: int, temperature: float, stops: Sequence[str]
+    ) -> list[dict[str, Any]]:
+        """In one request. The server computes each prompt once for all its samples, and batches the rows."""
+        body = {"prompt": prompts, "n_cmpl": samples, "n_predict": new_tokens, "stop": list(stops)}
+        return self.ask("completion", body | {"temperature": temperature, "samplers": ["temperature"]})
+
+
+@contextmanager
+def serve(model: Path, rows: int, tokens_each: int, flags: Sequence[str]) -> Iterator[Server]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        server = Server(probe.getsockname()[1])
+    command = ["llama-server", "--model", model, "--host", "127.0.0.1", "--port", server.port, "--offline"]
+    command += ["--threads", torch.get_num_threads(), "--parallel", rows, "--ctx-size", rows * tokens_each]
+    command += ["--cache-ram", 0, *flags]  # saving idle slots' prompts would only cost it time here
+    log = model.with_suffix(".log")
+    with log.open("w") as file, subprocess.Popen(list(map(str, command)), stdout=file, stderr=file) as process:
+        try:
+            _wait_for(server, process, log)
+            yield server
+        finally:
+            process.kill()
+
+
+def _wait_for(server: Server, process: subprocess.Popen[bytes], log: Path) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            server.ask("health")
+            return
+        except OSError:
+            time.sleep(0.1)
+    raise Unavailable(f"llama-server did not start: {log.read_text()[-300:].strip()} Try a recent build of llama.cpp.")
