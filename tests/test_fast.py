@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
-from cosmo.model import linear, sampler
+from cosmo.model import linear, placement, sampler
 from cosmo.model.anatomy import MODEL_TYPES, fits
 from cosmo.model.packed import token_logps
 from cosmo.model.placement import place
@@ -64,7 +64,7 @@ def test_samples_follow_the_models_distribution():
 
 
 @pytest.mark.parametrize("options", [{}, {"use_rslora": True}, {"use_dora": True}, {"lora_bias": True}])
-def test_merged_and_prepacked_layers_decode_alike(monkeypatch, options):
+def test_packed_layers_decode_alike_with_any_kind_of_lora(monkeypatch, options):
     monkeypatch.setattr(linear, "MIN_WEIGHTS", 0)
     config = LoraConfig(r=2, target_modules=["q_proj", "v_proj"], task_type="CAUSAL_LM", **options)
     policy = get_peft_model(model("qwen2"), config)
@@ -94,3 +94,20 @@ def test_the_choice_of_device(monkeypatch, cuda, bf16, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: bf16)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert place(Compute()) == expected
+
+
+@pytest.mark.parametrize(
+    ("info", "fastest"),
+    [
+        ("flags\t: avx2 avx512_bf16", "bfloat16"),
+        ("flags\t: amx_bf16", "bfloat16"),
+        ("flags\t: avx2", "float32"),
+        (None, "float32"),
+    ],
+)
+def test_the_fastest_dtype_follows_the_processors_flags(monkeypatch, tmp_path, info, fastest):
+    monkeypatch.setattr(placement, "CPU_INFO", tmp_path / "cpuinfo")
+    if info:
+        placement.CPU_INFO.write_text(f"processor\t: 0\n{info}\n")
+    assert place(Compute(device="cpu", dtype="fastest")) == ("cpu", fastest)
+    assert place(Compute(device="cpu")) == ("cpu", "float32")

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import toy
+from test_engine import SGD, adapted, check_against_stock
 from test_trainer import Kill
 from trl import GRPOConfig, GRPOTrainer
 
@@ -16,13 +17,27 @@ def on_gpu(dtype=torch.float32):
     return {"policy": toy.model().to(dtype), "use_cpu": False, "bf16": dtype == torch.bfloat16}
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_with_replay_off_it_is_stock_grpo(tmp_path, dtype):
-    stock = toy.trained(tmp_path, kind=GRPOTrainer, config=GRPOConfig, extra=toy.lora(), **on_gpu(dtype))
-    ours = toy.trained(tmp_path, arm="grpo", extra=toy.lora(), **on_gpu(dtype))
+@pytest.mark.parametrize(("dtype", "fast"), [(torch.float32, True), (torch.float32, False), (torch.bfloat16, False)])
+def test_with_replay_off_it_is_stock_grpo(tmp_path, dtype, fast):
+    stock = toy.trained(tmp_path, kind=GRPOTrainer, config=GRPOConfig, extra=toy.lora(), **SGD, **on_gpu(dtype))
+    ours = toy.trained(tmp_path, arm="grpo", fast_paths=fast, extra=toy.lora(), **SGD, **on_gpu(dtype))
+    assert (ours.engine.fast_sampling, ours.engine.fast_scoring) == (fast, fast)
     assert toy.weights(ours).is_cuda and max(toy.logged(stock, "grad_norm")) > 0
     assert toy.logged(ours, "reward") == toy.logged(stock, "reward")
     torch.testing.assert_close(toy.weights(ours), toy.weights(stock), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 5e-2)])
+@pytest.mark.parametrize(("adapter", "layers"), [("lora", None), ("activated", None), ("activated", 1)])
+def test_scores_gradients_and_samples_are_those_of_stock_peft(adapter, layers, dtype, tolerance):
+    check_against_stock(adapted(adapter, layers, dtype).cuda(), tolerance)
+
+
+def test_an_activated_adapter_trains_with_top_p_on_the_fast_paths(tmp_path):
+    options = on_gpu(torch.bfloat16) | {"policy": adapted(layers=1, dtype=torch.bfloat16), "top_p": 0.9}
+    run = toy.trained(tmp_path, **options)
+    assert run.engine.fast_sampling and run.engine.fast_scoring
+    assert run.night_steps_taken == 12 and max(toy.logged(run, "grad_norm")) > 0
 
 
 @pytest.mark.parametrize("arm", MAIN_ARMS)

@@ -26,7 +26,7 @@ from cosmo.model.batches import unpad
         ({"loss_type": "bnpo", "mask_truncated_completions": True}, False),
         ({"beta": 0.1, "num_iterations": 2}, True),
         ({"steps_per_generation": 4}, False),
-        ({"top_k": 3, "activation_checkpointing": True}, False),
+        ({"top_k": 5, "top_p": 0.9, "min_p": 0.1, "activation_checkpointing": True}, False),
     ],
 )
 @pytest.mark.parametrize("fast", [True, False])

@@ -1,6 +1,8 @@
 """How much of this machine the kit may use."""
 
+import ctypes
 import os
+import sys
 from pathlib import Path
 
 import psutil
@@ -18,6 +20,13 @@ def cores() -> int:
 
 def memory_gb() -> float:
     return min([psutil.virtual_memory().available, *_cgroup("memory.max")]) / 2**30
+
+
+def give_back_memory() -> None:
+    """glibc keeps freed memory that lies between blocks in use. With tensors of ever new sizes, that is a gigabyte."""
+    libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+    if libc and hasattr(libc, "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 def _cgroup(name: str) -> list[int]:

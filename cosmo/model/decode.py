@@ -36,7 +36,7 @@ def decode(
     """A completion for each prompt, and the mean of the final hidden states that predicted its tokens."""
     distinct = {prompt: number for number, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
     forest = Forest(network, list(distinct), [[]] * len(distinct))
-    cache = Cache(network, forest, len(prompts), new_tokens)
+    cache = Cache(forest, len(network.layers), len(prompts), new_tokens)
     split = network.frozen_layers if lower else 0
 
     def run(tokens: list[int], positions: list[int], attend: Attend) -> tuple[Tensor, Tensor]:

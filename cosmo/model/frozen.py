@@ -13,7 +13,7 @@ from torch import Tensor
 
 from cosmo.model.anatomy import base_weights
 
-PROMPT_BYTES = 3 * 2**29  # 1.5 GB, which is 70,000 tokens of SmolLM2-135M in bfloat16
+PROMPT_BYTES = 1_250_000_000  # 54,000 tokens of SmolLM2-135M in bfloat16
 _SHAPING = ("model_type", "hidden_act", "rms_norm_eps", "num_attention_heads", "num_key_value_heads")
 
 

@@ -4,7 +4,9 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
+from cosmo.model.linear import spare_rows
 from cosmo.model.network import Network
 
 HEAD_ROWS = 128  # whose logits are held at once
@@ -13,8 +15,13 @@ _BITS = math.log2(math.e)
 
 
 def all_logps(network: Network, hidden: Tensor, temperature: float) -> Tensor:
-    logits = network.head(hidden).float()
+    logits = _logits(network, hidden)[: len(hidden)].float()
     return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
+
+
+def _logits(network: Network, hidden: Tensor) -> Tensor:
+    """With spare rows at the end, where the head is packed."""
+    return network.head(pad(hidden, (0, 0, 0, spare_rows(len(hidden)))) if network.head.packed else hidden)
 
 
 def probabilities(logps: Tensor) -> Tensor:
@@ -53,14 +60,15 @@ def _through_frozen_head(
     chosen_logits = hidden.new_empty(len(rows))
     summaries, means = [], []
     for start in range(0, len(hidden), HEAD_ROWS):
-        end = start + HEAD_ROWS
-        logits = head(hidden[start:end].detach())
+        end = min(start + HEAD_ROWS, len(hidden))
+        logits = _logits(network, hidden[start:end].detach())
         here = (at >= start) & (at < end)
         chosen_logits[here] = logits[at[here] - start, chosen[here]].float()
-        for few, their_anchors in zip(logits.split(CACHED_ROWS), anchors[start:end].split(CACHED_ROWS), strict=True):
+        parts = logits[: end - start].split(CACHED_ROWS)
+        for few, their_anchors in zip(parts, anchors[start:end].split(CACHED_ROWS), strict=True):
             summaries.append(_normalise(few, their_anchors, temperature))
         if hidden.requires_grad:
-            means.append(head.packed.backward(logits, head.layers))
+            means.append(head.packed.backward(logits, head.layers)[: end - start])
     tops, log_totals, entropies = torch.cat(summaries)[at].unbind(dim=1)
     logps = (chosen_logits - tops) / temperature - log_totals
     if hidden.requires_grad:

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from cosmo.model.attention import length_bias
 from cosmo.model.forest import Forest
-from cosmo.model.network import Network
 
 
 class Cache:
@@ -16,9 +15,8 @@ class Cache:
     `forest` holds distinct prompts, each of which starts one path. `rows` is the most paths that there can be.
     """
 
-    def __init__(self, network: Network, forest: Forest, rows: int, new_tokens: int) -> None:
-        self.forest, self.rows, self.new_tokens = forest, rows, new_tokens
-        self.layers, self.dtype = len(network.layers), network.dtype
+    def __init__(self, forest: Forest, layers: int, rows: int, new_tokens: int) -> None:
+        self.forest, self.layers, self.rows, self.new_tokens = forest, layers, rows, new_tokens
         self.lengths = [forest.positions[trunk[-1]] + 1 for trunk in forest.trunks]  # of each prompt
         self.prompt_of = list(range(len(self.lengths)))  # of each path
         self.filled = 0  # written tokens in each path
@@ -36,12 +34,11 @@ class Cache:
         """Go on with a new path from each of these. Returns, for each place, the index of the path that takes it."""
         order = settle(parents)
         sources = [parents[index] for index in order]
-        _move(self.written[..., : self.filled, :].movedim(2, 0), sources)
+        _move(self.written[..., : self.filled, :], sources)
         prompt_of = [self.prompt_of[source] for source in sources]
         needed = sorted(set(prompt_of))
         needed = [needed[index] for index in settle(needed)]
-        _move(self.prompt_keys.movedim(1, 0), needed)
-        _move(self.prompt_values.movedim(1, 0), needed)
+        _move(self.prompts, needed)
         self.lengths = [self.lengths[prompt] for prompt in needed]
         place_of = {prompt: place for place, prompt in enumerate(needed)}
         self.prompt_of = [place_of[prompt] for prompt in prompt_of]
@@ -57,36 +54,32 @@ class Cache:
         paths, heads, size = key.shape
         keys, values = self._written[layer]
         keys[:, -1], values[:, -1] = key.reshape(-1, size), value.reshape(-1, size)
+        prompt_keys, prompt_values = self._prompts[layer]
         # The query heads that share a key head act as its positions.
         query = (query * size**-0.5).reshape(paths * heads, -1, size)
-        on_prompt = torch.baddbmm(self._bias, self._by_prompt(query), self._prompt_keys[layer].mT)
+        on_prompt = torch.baddbmm(self._bias, self._by_prompt(query), prompt_keys.mT)
         on_written = self._by_prompt(torch.bmm(query, keys.mT))
         weights = torch.cat([on_prompt, on_written], dim=-1).softmax(dim=-1)
         on_prompt, on_written = weights.split_with_sizes([on_prompt.shape[-1], self.filled], dim=-1)
-        mixed = self._by_path(torch.bmm(on_prompt.to(self.dtype), self._prompt_values[layer])).float()
+        mixed = self._by_path(torch.bmm(on_prompt, prompt_values))
         return mixed.baddbmm_(self._by_path(on_written), values).view(paths, -1, size)
 
     def _allocate(self, trunks: Tensor) -> None:
         """`trunks` is [layers, 2, heads, the forest's tokens, size]."""
         layers, _, heads, _, size = trunks.shape
-        shape = (layers, len(self.lengths), heads, max(self.lengths), size)
-        self.prompt_keys = trunks.new_zeros(shape)
-        self.prompt_values = trunks.new_zeros(shape, dtype=self.dtype)  # an average of them can bear rounding
+        self.prompts = trunks.new_zeros(layers, 2, len(self.lengths), heads, max(self.lengths), size)
         self.written = trunks.new_empty(layers, 2, self.rows, heads, self.new_tokens, size)
-        for prompt, (past, trunk) in enumerate(zip(self.forest.pasts, self.forest.trunks, strict=True)):
+        for store, past, trunk in zip(self.prompts.unbind(2), self.forest.pasts, self.forest.trunks, strict=True):
             start = 0
             for block in [*past, trunks[..., trunk.start : trunk.stop, :]]:
-                end = start + block.shape[3]
-                self.prompt_keys[:, prompt, :, start:end] = block[:, 0]
-                self.prompt_values[:, prompt, :, start:end] = block[:, 1]
-                start = end
+                store[..., start : start + block.shape[3], :] = block
+                start += block.shape[3]
 
     def _lay_out(self) -> None:
         """What every layer of a step needs: the stores' live parts, and a seat for each path at its prompt."""
-        device, heads = self.written.device, self.written.shape[3]
+        device, heads = self.prompts.device, self.prompts.shape[3]
         prompts, longest = len(self.lengths), max(self.lengths)
-        self._prompt_keys = self.prompt_keys[:, :prompts, :, :longest].flatten(1, 2).unbind()
-        self._prompt_values = self.prompt_values[:, :prompts, :, :longest].flatten(1, 2).unbind()
+        self._prompts = self.prompts[:, :, :prompts, :, :longest].flatten(2, 3).unbind()
         self._written = self.written[:, :, : len(self.prompt_of), :, : self.filled].flatten(2, 3).unbind()
         self._bias = length_bias(self.lengths, device).repeat_interleave(heads, dim=0)[:, None]
         taken = [0] * len(self.lengths)
@@ -128,4 +121,4 @@ def _move(store: Tensor, sources: Sequence[int]) -> None:
     """After `settle`, no place is both copied from and written to."""
     for place, source in enumerate(sources):
         if place != source:
-            store[place] = store[source]
+            store[:, :, place] = store[:, :, source]

@@ -81,6 +81,14 @@ class _FrozenProduct(torch.autograd.Function):
         return ctx.packed.backward(gradient.contiguous(), ctx.layers), None, None
 
 
+def spare_rows(rows: int) -> int:
+    """How many rows to add, so that few row counts occur: at most an eighth more, past the smallest.
+
+    oneDNN compiles a kernel for each new shape, which takes a millisecond or two, and keeps half a megabyte for it.
+    """
+    return -rows % max(4, 2 ** rows.bit_length() // 16)
+
+
 def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
     if device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False

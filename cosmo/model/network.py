@@ -4,11 +4,12 @@ Products are in the model's dtype. The residual stream, the norms and attention 
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import rms_norm
+from torch.nn.functional import pad, rms_norm
 from torch.utils.checkpoint import checkpoint
 
 from cosmo.host.machine import memory_gb
@@ -90,6 +91,11 @@ class Network:
         """Take [tokens, width] through these layers. `recompute` is activation checkpointing."""
         if not self.layers[layers]:
             return hidden
+        tokens = len(hidden)
+        spare = linear.spare_rows(tokens) if self.layers[0].gate_up.packed else 0
+        if spare:
+            hidden, positions = pad(hidden, (0, 0, 0, spare)), [*positions, *[0] * spare]
+            attend = partial(_attend_without_spares, attend, spare)
         cos, sin = (part[0, :, None] for part in self.backbone.rotary_emb(hidden, self.tensor([positions])))
         first, second = sin.chunk(2, dim=-1)
         sin = torch.cat([-first, second], dim=-1)  # with the sign here, each layer only has to swap a head's halves
@@ -98,7 +104,7 @@ class Network:
                 hidden = checkpoint(layer, hidden, cos, sin, attend, adapted, use_reentrant=False)
             else:
                 hidden = layer(hidden, cos, sin, attend, adapted)
-        return hidden
+        return hidden[:tokens]
 
     def _packs(self, model: Any) -> Packs:
         if self.kept and self.kept.weights:
@@ -115,6 +121,10 @@ class Network:
             if any("lora_" in name for name, _ in module.named_parameters()):
                 return max(number - 1, 0)
         return len(self.layers)
+
+
+def _attend_without_spares(attend: Attend, spare: int, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return pad(attend(layer, query[:-spare], key[:-spare], value[:-spare]), (0, 0, 0, 0, 0, spare))
 
 
 def _norm(module: Any) -> Callable[[Tensor], Tensor]:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import GenerationConfig
 
+from cosmo.host.machine import give_back_memory
 from cosmo.model import activated
 from cosmo.model.anatomy import causal_lm, fits
 from cosmo.model.decode import Completion, Pick, decode, record
@@ -16,7 +17,7 @@ from cosmo.model.draws import seeded_pick
 from cosmo.model.head import entropy
 from cosmo.model.network import Network
 
-CACHE_BYTES = 2**29  # a batch's keys and values stay under this...
+CACHE_BYTES = 3 * 2**27  # a batch's keys and values stay under this...
 GPU_CACHE_BYTES = 2**31  # ...and under this on a GPU, which gains more from a large batch
 MAX_ROWS = 256
 # cuDNN builds a graph for each new shape and keeps it in the host's memory, and every token written is a new shape.
@@ -61,6 +62,7 @@ def sample(
     try:
         network = Network(model) if ids and fast and fits(model) else None
         for batch in _batches(model, ids, new_tokens, shares_prompts=network is not None):
+            give_back_memory()  # a batch is a run's peak, and would come on top of what training has freed
             pick = seeded_pick(draws[batch], temperature)
             arguments = ([ids[row] for row in batch], new_tokens, temperature or 1.0, pick, ends)
             done = decode(network, *arguments)[0] if network else generate(model, *arguments, tokenizer.pad_token_id)

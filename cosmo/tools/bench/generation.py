@@ -4,8 +4,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import partial
-from os.path import commonprefix
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -25,7 +25,7 @@ TRIAL_TOKENS = 8  # in the short trials that choose a peer's settings
 CHECK_PROMPTS, CHECK_TOKENS = 3, 24  # in the check that both sides write the same greedy text
 #: For each of llama.cpp's choices, the flags to try. Its BLAS device takes the large products unless it is left out.
 LLAMA_CHOICES = (
-    ("--device none", ""),
+    ("", "--device none"),
     ("--flash-attn off", "--flash-attn on"),
     ("--no-kv-unified", "--kv-unified"),
 )
@@ -70,22 +70,22 @@ def measure_llama_cpp() -> Iterator[Race | Detail]:
                 return _timed(lambda: [r["content"] for r in server.complete(ids, samples, new_tokens, heat, stops)])
 
         # One choice at a time: each is tried with the best of those before it.
-        choices = (("float16", "bfloat16"), *LLAMA_CHOICES)
+        choices = (("bfloat16", "float16"), *LLAMA_CHOICES)
         best = tuple(options[0] for options in choices)
         trials: dict[tuple[str, ...], float] = {}
         for place, options in enumerate(choices):
             for option in options:
                 settings = (*best[:place], option, *best[place + 1 :])
                 if settings not in trials:
-                    trials[settings] = run(settings, prompts[:2], 2 * SAMPLES, TRIAL_TOKENS).seconds
+                    trials[settings] = run(settings, prompts[:2], SAMPLES, TRIAL_TOKENS).seconds
                     yield Detail(f"generate-llama-cpp: trial of the peer, {' '.join(settings)}", trials[settings], "s")
             best = min(trials, key=trials.__getitem__)
 
         few = prompts[:CHECK_PROMPTS]
         ours, theirs = _ours(exact, few, 1, CHECK_TOKENS, 0), run(best, few, 1, CHECK_TOKENS, 0).texts
-        alike = sum(len(commonprefix(pair)) for pair in zip(ours, theirs, strict=True)) / sum(map(len, ours))
-        must(alike > 0.5, "the greedy outputs differ by more than 16-bit rounding explains")
-        yield Detail("generate-llama-cpp: greedy text in common", alike, "share")
+        alike = fmean(SequenceMatcher(None, *pair).ratio() for pair in zip(ours, theirs, strict=True))
+        must(alike > 0.7, "the greedy outputs differ by more than 16-bit rounding explains")
+        yield Detail("generate-llama-cpp: likeness of the greedy texts", alike, "share")
         peer = run(best, prompts, SAMPLES, NEW_TOKENS)
     yield from _race("generate-llama-cpp", policies, prompts, peer, " ".join(best))
 

@@ -40,9 +40,9 @@ class Work:
     name: str
     steps: int
     prompts: int  # in a step
-    pool: int  # of tasks, which are met in turn
+    pool: int  # of problems, whose tasks are met in turn
     new_tokens: int
-    finish: int | None = None
+    finish: int = 0
     trained_layers: int | None = None
     model: str = DEFAULT_MODEL
     stops: bool = True
@@ -73,7 +73,7 @@ class Result:
 
 
 WHOLE = Work("train", steps=2, prompts=4, pool=8, new_tokens=64)
-FINISH = Work("train-finish", steps=20, prompts=4, pool=16, new_tokens=32, finish=2, trained_layers=10)
+FINISH = Work("train-finish", steps=20, prompts=4, pool=8, new_tokens=32, finish=2, trained_layers=10)
 
 
 def measure_whole() -> Iterator[Race | Detail]:
@@ -153,11 +153,9 @@ def _train(work: Work, side: Side) -> Result:
     """Loading is not timed. Packing weights and filling the prompt cache happen inside `train`, and are."""
     no_telemetry()
     chosen: Any = {"dtype": side.dtype, "adapter": side.adapter, "trained_layers": work.trained_layers}
-    settings = Evaluation(model=work.model, task_count=work.pool, device="cpu", **chosen)
+    settings = Evaluation(model=work.model, task_count=work.pool, finish=work.finish, device="cpu", **chosen)
     with Grader(remember=False) as grader, tempfile.TemporaryDirectory() as folder:
         tasks = Benchmark(settings).select(settings, grader).tasks
-        if work.finish:  # SHIM
-            tasks = [replace(t, stub=t.stub + "\n".join(t.reference.rstrip().split("\n")[:-2]), reference="\n" + "\n".join(t.reference.rstrip().split("\n")[-2:])) for t in tasks]
         policy = load_policy(settings, grader, trainable=True)
         reward = Reward(tasks, grader, policy.prompter)
         reward.check()
