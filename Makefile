@@ -20,7 +20,7 @@ help: ## list these targets
 install: $(WHOLE) ## set up .venv with every tool, from the pinned versions (each target installs what it needs)
 
 $(READY): TO_INSTALL = .
-$(WHOLE): TO_INSTALL = .[dev,ray,spark]
+$(WHOLE): TO_INSTALL = .[bench,dev,ray,spark]
 $(READY) $(WHOLE): pyproject.toml constraints.txt
 	@$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) -I cosmo/host/platforms.py
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

@@ -23,7 +23,7 @@ class Completion:
     entropies: list[float] = field(default_factory=list)
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def decode(
     network: Network,
     prompts: Sequence[Ids],

@@ -61,15 +61,9 @@ class Engine:
 
         TRL has no way to give `generate` stop strings, which need a tokenizer, or an activated adapter's offsets.
         """
-        stock = model.generate
+        stock = sampler.stopping(model.generate, self.ends) if self.args.stop_strings else model.generate
 
         def steered(input_ids: Tensor, **options: Any) -> Tensor:
-            def stop(ids: Tensor, scores: Tensor, **_: Any) -> Tensor:
-                written = ids[:, input_ids.shape[1] :].tolist()
-                return torch.tensor([self.ends(row) for row in written], device=ids.device)
-
-            if self.args.stop_strings:
-                options["stopping_criteria"] = [stop]
             return stock(input_ids=input_ids, **options, **activated.offsets(model, len(input_ids)))
 
         with _replaced(model, "generate", steered):

@@ -17,7 +17,7 @@ from cosmo.model.draws import seeded_pick
 from cosmo.model.head import entropy
 from cosmo.model.network import Network
 
-CACHE_BYTES = 3 * 2**27  # a batch's keys and values stay under this...
+CACHE_BYTES = 2**29  # a batch's keys and values stay under this...
 GPU_CACHE_BYTES = 2**31  # ...and under this on a GPU, which gains more from a large batch
 MAX_ROWS = 256
 # cuDNN builds a graph for each new shape and keeps it in the host's memory, and every token written is a new shape.
@@ -35,6 +35,19 @@ def ending(tokenizer: Any, eos_ids: Sequence[int], stop_strings: Sequence[str]) 
         return any(stop in tail for stop in stop_strings)
 
     return ends
+
+
+def stopping(generate: Callable[..., Tensor], ends: Callable[[list[int]], bool]) -> Callable[..., Tensor]:
+    """`generate`, with each row ended where `ends` says. Its own `stop_strings` first go over the whole vocabulary."""
+
+    def stopped(input_ids: Tensor, **options: Any) -> Tensor:
+        def stop(ids: Tensor, scores: Tensor, **_: Any) -> Tensor:
+            written = ids[:, input_ids.shape[1] :].tolist()
+            return torch.tensor([ends(row) for row in written], device=ids.device)
+
+        return generate(input_ids=input_ids, stopping_criteria=[stop], **options)
+
+    return stopped
 
 
 @torch.no_grad()

@@ -128,7 +128,9 @@ def _ours(policy: Policy, prompts: list[str], samples: int, new_tokens: int, tem
 def _stock(policy: Policy, prompts: list[str], new_tokens: int, **options: Any) -> list[str]:
     """In one batch, which was faster than batches of 16 rows."""
     torch.manual_seed(0)
-    stops = {"stop_strings": list(policy.prompter.stop_strings), "tokenizer": policy.tokenizer}
+    generate = sampler.stopping(
+        policy.model.generate, sampler.ending(policy.tokenizer, [], policy.prompter.stop_strings)
+    )
     batch = policy.tokenizer(prompts, padding=True, return_tensors="pt").to(policy.model.device)
-    ids = policy.model.generate(**batch, max_new_tokens=new_tokens, **stops, **options)
+    ids = generate(**batch, max_new_tokens=new_tokens, **options)
     return [policy.prompter.text(row) for row in ids[:, batch["input_ids"].shape[1] :].tolist()]

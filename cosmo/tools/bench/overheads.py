@@ -17,7 +17,7 @@ from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode
 from cosmo.tools.bench.common import Detail, alone
 
-SHORT, LONG, EPISODES = 30, 300, 100_000
+SHORT, FULL, LONG, EPISODES = 30, 100, 150, 100_000
 
 
 def measure() -> Iterator[Detail]:
@@ -25,7 +25,7 @@ def measure() -> Iterator[Detail]:
     yield Detail("tagging and queue upkeep", long["upkeep"], "share of a step")
     yield Detail(f"a step, in a run of {SHORT}", short["step"], "s")
     yield Detail(f"a step, in a run of {LONG}", long["step"], "s")
-    yield Detail(f"memory at step {LONG // 3}, with the buffer full", long["memory"][LONG // 3 - 1], "GB")
+    yield Detail(f"memory at step {FULL}, with the buffer full", long["memory"][FULL - 1], "GB")
     yield Detail(f"memory at step {LONG}", long["memory"][-1], "GB")
     yield Detail(f"drawing 32 rows from {EPISODES:,} episodes", _draw_seconds() * 1000, "ms")
 

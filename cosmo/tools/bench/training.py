@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import cycle, islice
 from statistics import fmean
 from typing import Any
@@ -19,7 +18,7 @@ from trl import GRPOConfig, GRPOTrainer
 from cosmo.config import CosmoConfig
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
-from cosmo.model import frozen
+from cosmo.model import frozen, sampler
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
@@ -72,7 +71,7 @@ class Result:
     gradient: Any
 
 
-WHOLE = Work("train", steps=2, prompts=4, pool=8, new_tokens=64)
+WHOLE = Work("train", steps=2, prompts=4, pool=8, new_tokens=64, trained_layers=10)
 FINISH = Work("train-finish", steps=20, prompts=4, pool=8, new_tokens=32, finish=2, trained_layers=10)
 
 
@@ -80,11 +79,11 @@ def measure_whole() -> Iterator[Race | Detail]:
     error = alone(_gradient_error)
     must(error < 1e-3, f"the gradients differ by {error:.2g} of their size")  # NaN, if there was no gradient
     yield Detail("train: gradient error in float32", error, "of the peer's norm")
-    yield from _race(WHOLE, "lora")
+    yield from _race(WHOLE)
 
 
 def measure_finishing() -> Iterator[Race | Detail]:
-    yield from _race(FINISH, "activated")
+    yield from _race(FINISH)
 
 
 def measure_memory() -> Iterator[Detail]:
@@ -95,12 +94,12 @@ def measure_memory() -> Iterator[Detail]:
         yield Detail(f"memory: {model}, {side}", alone(_with_a_full_cache, work, side), "GB")
 
 
-def _race(work: Work, adapter: str) -> Iterator[Race | Detail]:
+def _race(work: Work) -> Iterator[Race | Detail]:
     trials = alone(_try_peers, work)
     for side, seconds in trials.items():
         yield Detail(f"{work.name}: trial of the peer, {side}", seconds, "s")
     sides = {
-        "ours": Side(work.prompts * GROUP, arithmetic.dtypes()[0], adapter=adapter, arm="grpo"),
+        "ours": Side(work.prompts * GROUP, arithmetic.dtypes()[0], adapter="activated", arm="grpo"),
         "peer": min(trials, key=trials.__getitem__),
     }
     results = {name: alone(_train, work, side) for name, side in sides.items()}
@@ -129,7 +128,7 @@ def _try_peers(work: Work) -> dict[Side, float]:
 
 def _gradient_error() -> float:
     """Without stop strings: stock TRL appends an end token after one and trains on it, and the kit does not."""
-    work = replace(WHOLE, steps=1, prompts=1, pool=1, new_tokens=12, stops=False)
+    work = replace(WHOLE, steps=1, prompts=1, pool=1, new_tokens=12, trained_layers=None, stops=False)
     ours, stock = (torch.tensor(_train(work, Side(GROUP, "float32", arm=arm)).gradient) for arm in ("grpo", None))
     return ((ours - stock).norm() / stock.norm()).item()
 
@@ -159,13 +158,13 @@ def _train(work: Work, side: Side) -> Result:
         policy = load_policy(settings, grader, trainable=True)
         reward = Reward(tasks, grader, policy.prompter)
         reward.check()
-        stops = list(policy.prompter.stop_strings) if work.stops else None
+        stops = list(policy.prompter.stop_strings) if work.stops else []
         options = _options(work, side, folder)
         if side.arm:
             kind, args = CosmoTrainer, CosmoConfig(**options, arm=side.arm, stop_strings=stops)
         else:
             kind, args = GRPOTrainer, GRPOConfig(**options)
-            policy.model.generate = partial(policy.model.generate, stop_strings=stops, tokenizer=policy.tokenizer)
+            policy.model.generate = sampler.stopping(policy.model.generate, sampler.ending(policy.tokenizer, [], stops))
         met = islice(cycle(tasks), work.steps * work.prompts)
         dataset = Dataset.from_list([{"prompt": policy.prompter.prompt(t), "task_id": t.task_id} for t in met])
         kept = _KeepGradient()
