@@ -19,7 +19,7 @@ ROWS, INPUTS, OUTPUTS = 1024, 576, 3072  # SmolLM2-135M's widest layer, with row
 def measure() -> Iterator[Detail]:
     yield Detail("processor: threads", torch.get_num_threads(), "count")
     for flag in FLAGS:
-        yield Detail(f"processor: {flag}", flag in processor_flags(), "1 if it has the flag")
+        yield Detail(f"processor: has {flag}", int(flag in processor_flags()), "(1 is yes)")
     for dtype in dtypes():
         yield Detail(f"processor: matrix products in {dtype}", best_rate(dtype) / 1e9, "GFLOPS")
 

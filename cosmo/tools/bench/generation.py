@@ -22,6 +22,7 @@ from cosmo.tools.bench.common import Detail, Race, humaneval, must
 
 PROMPTS, SAMPLES, NEW_TOKENS = 8, 8, 128
 TRIAL_TOKENS = 8  # in the short trials that choose a peer's settings
+TRIAL_ROWS = 32  # from this many, llama.cpp hands its products to BLAS, as it does for most of the real work
 CHECK_PROMPTS, CHECK_TOKENS = 3, 24  # in the check that both sides write the same greedy text
 #: For each of llama.cpp's choices, the flags to try. Its BLAS device takes the large products unless it is left out.
 LLAMA_CHOICES = (
@@ -77,7 +78,7 @@ def measure_llama_cpp() -> Iterator[Race | Detail]:
             for option in options:
                 settings = (*best[:place], option, *best[place + 1 :])
                 if settings not in trials:
-                    trials[settings] = run(settings, prompts[:2], SAMPLES, TRIAL_TOKENS).seconds
+                    trials[settings] = run(settings, prompts[:1], TRIAL_ROWS, TRIAL_TOKENS // 2).seconds
                     yield Detail(f"generate-llama-cpp: trial of the peer, {' '.join(settings)}", trials[settings], "s")
             best = min(trials, key=trials.__getitem__)
 
@@ -87,7 +88,8 @@ def measure_llama_cpp() -> Iterator[Race | Detail]:
         must(alike > 0.7, "the greedy outputs differ by more than 16-bit rounding explains")
         yield Detail("generate-llama-cpp: likeness of the greedy texts", alike, "share")
         peer = run(best, prompts, SAMPLES, NEW_TOKENS)
-    yield from _race("generate-llama-cpp", policies, prompts, peer, " ".join(best))
+        build = llama_cpp.build_of(Path(folder, f"{best[0]}.gguf"))
+    yield from _race("generate-llama-cpp", policies, prompts, peer, f"{' '.join(best)}, built with {build}")
 
 
 def _load() -> tuple[dict[str, Policy], list[str]]:

@@ -1,6 +1,7 @@
 """llama.cpp as a peer: the model in its format, and its server on a port of this machine."""
 
 import json
+import re
 import shutil
 import socket
 import subprocess
@@ -112,6 +113,12 @@ def serve(model: Path, rows: int, tokens_each: int, flags: Sequence[str]) -> Ite
             yield server
         finally:
             process.kill()
+
+
+def build_of(model: Path) -> str:
+    """The processor features that the latest server of this model said it was built with. Its speed turns on them."""
+    said = model.with_suffix(".log").read_text().partition("CPU :")[2].partition("\n")[0]
+    return " ".join(re.findall(r"(\w+) = 1", said)) or "unknown features"
 
 
 def _wait_for(server: Server, process: subprocess.Popen[bytes], log: Path) -> None:
