@@ -15,7 +15,7 @@ from cosmo.correction import truncated
 from cosmo.episode import Episode
 from cosmo.errors import require
 from cosmo.host.plugins import load_object
-from cosmo.host.ranges import Count, Share, Weight, check_ranges
+from cosmo.host.ranges import Count, Positive, Share, Weight, check_ranges
 
 
 @dataclass(kw_only=True)
@@ -40,6 +40,8 @@ class Replay:
     """The Prune Bin takes a success with an arousal below this..."""
     prune_entropy: Annotated[float, Ge(0)] = 0.3
     """...unless its mean token entropy, in nats, is above this."""
+    tagger_updates: Positive | None = None
+    """The tagger's own optimiser steps in each wake step. By default 4, and in a run of finishing tasks 64."""
     half_life: Annotated[float, Ge(1)] = 32.0
     """For an arm whose priorities fade: they halve in this many wake steps."""
     rehearsal_share: Share = 0.3

@@ -32,7 +32,8 @@ class Tagger:
     A blind twin sees the hidden state alone. It tags nothing: its accuracy shows how much the signals give away.
     """
 
-    def __init__(self, hidden_size: int, seed: int = 0) -> None:
+    def __init__(self, hidden_size: int, seed: int = 0, updates: int | None = None) -> None:
+        self.updates = updates or UPDATES
         self.generator = torch.Generator().manual_seed(seed)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -51,7 +52,7 @@ class Tagger:
         is_first = len(self.window) == 0
         metrics = {} if is_first else self._accuracies(inputs, wanted)
         self.window = torch.cat([self.window, torch.cat([inputs, wanted], dim=1)])[-WINDOW:]
-        self._learn(FIRST_UPDATES if is_first else UPDATES)
+        self._learn(FIRST_UPDATES if is_first else self.updates)
         tags, _ = self._predict(inputs)
         for episode, (valence, arousal) in zip(episodes, tags.tolist(), strict=True):
             episode.set_tags(valence, arousal)

@@ -52,7 +52,8 @@ class CosmoTrainer(GRPOTrainer):
         self.engine = Engine(self, super()._get_per_token_logps_and_entropies)
         self.writer = self.arm.writer(self) if self.arm.writer else None
         self.scale = RewardScale(self.reward_weights, self.args.reward_range)
-        self.tagger = Tagger(causal_lm(self.model).get_output_embeddings().weight.shape[1], self.args.seed + rank)
+        width = causal_lm(self.model).get_output_embeddings().weight.shape[1]
+        self.tagger = Tagger(width, self.args.seed + rank, self.args.tagger_updates)
         self.buffer = ReplayBuffer(self.arm, self.args, seed=[self.args.seed, rank])
         self.rollout = Rollout([])
         self.night_steps_taken = 0

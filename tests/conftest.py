@@ -9,6 +9,7 @@ from hypothesis import settings
 from cosmo.grading.grader import Grader
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # tests run side by side, and threads that spin would starve each other
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -139,7 +139,9 @@ def test_ctrl_c_in_a_study_is_one_line_and_keeps_the_last_report(tmp_path):
     out = tmp_path / "out"
     write_text(out / "report.html", "the last one")
     command = [sys.executable, "-m", "cosmo", "reproduce", "--profile", pins.RELEASED / "tiny.toml", "--out", out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    # A shell's background job, as CI may be, hands down an ignored Ctrl-C.
+    terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **terminal) as process:
         while not list(out.glob("runs/*")):
             assert process.poll() is None
             time.sleep(0.05)

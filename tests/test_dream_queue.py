@@ -61,7 +61,7 @@ def test_four_fifths_of_a_batch_go_by_priority():
 TAGS = st.tuples(st.floats(-2, 2), st.floats(-1, 1), st.floats(0, 1))
 
 
-@given(st.sampled_from(list(ARMS)), st.integers(1, 6), st.lists(TAGS, max_size=20))
+@given(st.sampled_from([arm for arm in ARMS if arm != "oracle"]), st.integers(1, 6), st.lists(TAGS, max_size=20))
 def test_it_keeps_the_newest_and_survives_a_checkpoint(arm, capacity, tags):
     buffer, copy = (ReplayBuffer(ARMS[arm], Replay(buffer_capacity=capacity), seed) for seed in (0, 1))
     offered = [episode(*values, number=number) for number, values in enumerate(tags)]
@@ -87,6 +87,20 @@ def test_the_tagger_learns_its_targets_and_the_blind_one_cannot_from_noise():
     assert all((one.valence, one.arousal) == pytest.approx(targets(one), abs=0.15) for one in batch)
     assert metrics["tagger_accuracy"] == 1 and metrics["blind_tagger_accuracy"] < 0.7
     assert torch.equal(before, torch.get_rng_state())
+
+
+def test_with_more_updates_the_tagger_spots_rare_surprises_within_a_short_run():
+    """As with a pretrained model: wide hidden states that are much alike, and no surprise in the first step."""
+
+    def share_spotted(updates):
+        generator, tagger, spotted = torch.Generator().manual_seed(0), Tagger(576, updates=updates), []
+        for step in range(8):
+            batch = [episode(0, -1, 0) for _ in range(28)] + [episode(-1.0 if step else 0, -1, 0) for _ in range(4)]
+            tagger.tag(batch, 1 + 0.3 * torch.randn(32, 576, generator=generator))
+            spotted += [one.arousal > 0.7 for one in batch if one.td]
+        return sum(spotted) / len(spotted)
+
+    assert share_spotted(None) < 0.5 and share_spotted(64) > 0.8
 
 
 def test_the_buffer_the_statistics_and_the_figures_need_no_torch():

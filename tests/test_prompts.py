@@ -10,7 +10,9 @@ from transformers import Qwen2Tokenizer, TrainerState
 from cosmo.compat.runs import read_run
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.host.hub import model_folder
+from cosmo.model import sampler
 from cosmo.model.loading import load_model, load_tokenizer
+from cosmo.model.sampler import sample
 from cosmo.outcomes import Failure
 from cosmo.run.policy import Policy
 from cosmo.run.reward import PATIENCE, Reward
@@ -67,8 +69,7 @@ def test_a_prompt_never_ends_inside_a_token(tokenizer, like_qwen, finish):
         tokenizer = Qwen2Tokenizer().train_new_from_iterator([p.stub + p.reference for p in problems], 1500)
         assert len(tokenizer.tokenize("):\n")) == 1
     prompter = benchmark.prompter(settings, tokenizer)
-    for number in range(40):
-        (task,) = benchmark.posed(benchmark.get(f"HumanEval/{number}"), settings)
+    for task in [task for problem in benchmark.listed[:40] for task in benchmark.posed(problem, settings)]:
         ids = tokenizer(prompter.prompt(task))["input_ids"]
         whole = prompter.prompt(task) + tokenizer.decode(prompter.answers([task.reference])[0])
         assert tokenizer(whole)["input_ids"][: len(ids)] == ids, task.task_id
@@ -140,7 +141,7 @@ def test_the_pretrained_start_of_miniworld(tokenizer, grader, tmp_path, monkeypa
     assert any(weight.any() for name, weight in adapter.named_parameters() if "lora_B" in name)
 
 
-def test_samples_are_shared_only_while_the_weights_stand_still(grader, tasks, tokenizer, tmp_path):
+def test_samples_are_shared_only_while_the_weights_stand_still(grader, tasks, tokenizer, tmp_path, monkeypatch):
     def policy():
         return Policy(toy.model(alphabet=range(len(tokenizer) - 1)), tokenizer, Evaluation(max_new_tokens=4))
 
@@ -151,11 +152,11 @@ def test_samples_are_shared_only_while_the_weights_stand_still(grader, tasks, to
     alone, first, second, passes = policy(), policy(), policy(), []
     first.share_samples(tmp_path)
     second.share_samples(tmp_path)
-    second.model.base_model.register_forward_hook(lambda *_: passes.append(1))
-    assert attempts(first) == attempts(second) == attempts(alone) and not passes
+    monkeypatch.setattr(sampler, "sample", lambda *args, **more: passes.append(args[0]) or sample(*args, **more))
+    assert attempts(first) == attempts(second) == attempts(alone) and second.model not in passes
     for moved in (alone, second):
         moved.model.lm_head.weight.data *= -3
-    assert attempts(second) == attempts(alone) != attempts(first) and passes
+    assert attempts(second) == attempts(alone) != attempts(first) and second.model in passes
 
 
 def test_a_loaded_model_asks_the_hub_for_no_kernels(tmp_path):

@@ -36,7 +36,7 @@ class Settings(Part):
     fold: int
     samples: int
     steps: int
-    replay: dict[str, int | float]
+    replay: dict[str, int | float | None]
 
 
 class About(Part):

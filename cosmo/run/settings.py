@@ -1,6 +1,6 @@
 """The settings of grading, evaluating and training. Each field is a command-line flag and a key in a profile."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -118,6 +118,10 @@ class Run(Evaluation):
         super().__post_init__()
         if self.arm != "untrained":
             find_arm(self.arm)
+        if self.finish and not self.replay.tagger_updates:
+            # These runs are short, and few of their episodes surprise. At its usual pace the tagger can go a whole
+            # run without learning to spot one, and the Dream Queue then stays empty.
+            self.replay = replace(self.replay, tagger_updates=64)
         require(self.samples, "samples must be at least 1, not 0")
         require(
             self.steps * self.prompts_per_step <= 4 * MOST, f"steps * prompts_per_step must be at most {4 * MOST:,}"

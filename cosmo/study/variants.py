@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
+from cosmo.arms import Replay
 from cosmo.run.record import Record
 from cosmo.run.settings import Run
 from cosmo.store.files import digest
@@ -12,7 +13,7 @@ from cosmo.study.plan import TUNABLE
 
 _FREE = {"benchmark", "start", "arm", "seed", "fold", "replay", "micro_batch", "save_every", "python"}
 _FREE |= {"activation_checkpointing"}
-_DEFAULTS = {field.name: field.default for field in fields(Run) if field.default is not MISSING}
+_DEFAULTS = {field.name: field.default for field in (*fields(Run), *fields(Replay)) if field.default is not MISSING}
 
 
 def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[str, str]:

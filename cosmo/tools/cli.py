@@ -78,6 +78,8 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
     if is_main:
         print(Record.read(folder).before_and_after())
         print(f"The run is in {folder}, and its weights in {folder / 'model'}")
+        if run.model and run.adapter == "activated":
+            print("In peft, call this adapter with alora_offsets=[1] * rows, or it does nothing: see docs/speed.md.")
 
 
 def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from cosmo.errors import Unavailable, require
-from cosmo.grading.sandbox import find_java
+from cosmo.grading.spark import require_spark
 from cosmo.store.files import check_writable
 from cosmo.study.tables import write_csv
 from cosmo.tools.bench import arithmetic, generation, grading, overheads, training
@@ -30,7 +30,7 @@ def run(only: Sequence[str], out: Path) -> None:
     require(set(only) <= set(BENCHMARKS), f"the benchmarks are {', '.join(BENCHMARKS)}")
     check_writable(out)
     if not only or "miniworld" in only:
-        find_java()
+        require_spark()
     races, details = [], []
     for name in only or BENCHMARKS:
         print(f"Timing {name}...", flush=True)
