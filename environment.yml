@@ -10,4 +10,4 @@ dependencies:
   - pip
   - pip:
       - --constraint constraints.txt
-      - --editable .[dev,ray,spark]
+      - --editable .[bench,dev,ray,spark]
