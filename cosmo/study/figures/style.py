@@ -22,10 +22,10 @@ ARM_STYLE = {
     "per": ("#E69F00", "P"),
     "success": ("#009E73", "^"),
     "cosmocore": ("#D55E00", "D"),
-    "oracle": ("#997700", "h"),
+    "oracle": ("#332288", "h"),
     "cosmocore-plus": ("#AA4499", "p"),
 }
-_SPARE = zip(cycle(("#332288", "#66CCAA", "#882255", "#44AA99", "#663300")), cycle("<>d8Ho"))
+_SPARE = zip(cycle(("#997700", "#66CCAA", "#882255", "#44AA99", "#663300")), cycle("<>d8Ho"))
 OUTCOME_COLOURS = dict(
     zip(OUTCOMES, ("#44AA99", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#88CCEE", "#332288", "#777777"), strict=True)
 )
