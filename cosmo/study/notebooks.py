@@ -76,7 +76,8 @@ def _own_kernel() -> Iterator[str]:
     """A kernel for this interpreter, since the user's `python3` kernel may be another."""
     previous = os.environ.get("JUPYTER_PATH", "")
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
+        # At a lower level, a kernel that Ctrl-C shuts down logs tracebacks of its own.
+        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=CRITICAL"]
         write_json(
             Path(folder, "kernels", "cosmo", "kernel.json"),
             {"argv": command, "display_name": "cosmo", "language": "python"},

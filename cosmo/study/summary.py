@@ -31,7 +31,9 @@ def summary(results: Results, judged: pd.DataFrame) -> list[str]:
     if (runs["setting"] == "finish").any():
         paragraphs.insert(1, '"Last lines" means that the model was given most of each solution, and wrote its end.')
     if (_main_rows(judged)["unit"] == "tasks").any():
-        paragraphs.append("An interval over tasks leaves out the luck of the seed, so another seed may fall outside it.")
+        paragraphs.append(
+            "An interval over tasks leaves out the luck of the seed, so another seed may fall outside it."
+        )
     if results.out.resolve() != PUBLISHED.resolve():
         paragraphs += _published(Results(PUBLISHED))
     return paragraphs
