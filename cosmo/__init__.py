@@ -6,7 +6,7 @@ To learn the method, read `episode`, `arms`, `tagger`, `dream_queue`, `correctio
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cosmo import ablations, compat, oracle, plus  # noqa: F401  (they add arms, and the old names of modules)
+from cosmo import ablations, compat, lucid, oracle, plus  # noqa: F401  (they add arms, and the old names of modules)
 from cosmo.arms import Arm
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from cosmo.arms import COSMOCORE, Replay, never, register, surprise
+from cosmo.arms import COSMOCORE, Replay, equal, never, register, surprise
 from cosmo.correction import Batch
 from cosmo.episode import Episode
 
@@ -49,6 +49,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "shuffled-tags": {"review": shuffle_tags},
     "direct-tags": {"review": use_targets},
     **{f"replay-{factor}": {"replay_factor": factor} for factor in (1, 2, 10)},
+    "five-times": {"priority": equal, "priority_share": 1.0},  # five times as often, not five times the priority
     "ppo-clip": {"correction": ppo_clip},
     "no-correction": {"correction": uncorrected},
 }

@@ -113,10 +113,13 @@ class Arm:
     rows: Callable[[Episode, Replay, Any], list[Episode]] = itself  # what a draw of it puts in the night's batch
     # Few arms need these. docs/architecture.md says what each is given.
     replay_factor: float | None = None  # in place of the setting
+    priority_share: float | None = None  # likewise
     fading: Callable[..., Any] | None = None  # a factor on each priority, from the episodes' ages
     review: Callable[..., None] | None = None  # may change a wake step's episodes once they are tagged
     correction: Callable[..., dict[str, Any]] = truncated  # changes a night batch, for being off-policy
     writer: Callable[..., Any] | None = None  # makes a function that writes the wake step's programs
+    chooser: Callable[..., Any] | None = None  # may put other prompts in place of the wake step's
+    memory: Callable[[], Any] | None = None  # makes what the arm remembers beside the buffer
 
     @property
     def has_dream_queue(self) -> bool:

@@ -90,7 +90,8 @@ class ReplayBuffer:
         totals = np.cumsum(self.odds())
         is_uniform = self.arm.priority is equal and not self.arm.has_dream_queue and not self.arm.fading
         if not is_uniform and totals[-1] > 0:
-            share = int(count * self.settings.priority_share + self.rng.random())  # rounded without bias
+            by_priority = self.arm.priority_share or self.settings.priority_share
+            share = int(count * by_priority + self.rng.random())  # rounded without bias
             marks = self.rng.random(share) * totals[-1]
             slots[:share] = np.searchsorted(totals, marks, side="right").clip(max=len(self) - 1)
         return self.rng.permutation(slots)

@@ -51,6 +51,8 @@ class CosmoTrainer(GRPOTrainer):
             raise ValueError("Night steps do not support DeepSpeed or FSDP. Use plain data parallelism.")
         self.engine = Engine(self, super()._get_per_token_logps_and_entropies)
         self.writer = self.arm.writer(self) if self.arm.writer else None
+        self.choosers = [self.arm.chooser] if self.arm.chooser else []
+        self.memory = self.arm.memory() if self.arm.memory else None
         self.scale = RewardScale(self.reward_weights, self.args.reward_range)
         width = causal_lm(self.model).get_output_embeddings().weight.shape[1]
         self.tagger = Tagger(width, self.args.seed + rank, self.args.tagger_updates)
@@ -67,6 +69,8 @@ class CosmoTrainer(GRPOTrainer):
 
     def _generate_and_score_completions(self, inputs: Any) -> Batch:
         """Wake: TRL samples a group of programs for each prompt, and grades them."""
+        for choose in self.choosers if self.model.training else []:
+            inputs = choose(inputs, self)
         self.rollout = Rollout(inputs)
         batch = super()._generate_and_score_completions(inputs)
         if not self.model.training:  # evaluation comes this way too, and held-out tasks must stay out of the buffer

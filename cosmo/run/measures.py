@@ -1,5 +1,6 @@
 """Measuring a policy on held-out tasks. docs/metrics.md defines each measure."""
 
+import copy
 import math
 import random
 from collections import defaultdict
@@ -20,6 +21,7 @@ from cosmo.tasks.benchmark import AnyTask
 Feedback = Literal["own", "another", "none"]
 #: What the policy is shown in each measure of repair.
 REPAIRS: dict[str, Feedback] = {"failed_repairs": "own", "failed_resamples": "none", "failed_wrong_feedback": "another"}
+WHOLE_TOKENS = 128
 _UNRELATED = Failure("", "", "undefined_name", "NameError: name 'data' is not defined")  # where all failed alike
 
 
@@ -48,6 +50,16 @@ def sample(policy: Policy, tasks: Sequence[AnyTask], grader: Grader) -> list[Att
 
 def pass_rate(attempts: Sequence[Attempt]) -> float:
     return fmean(attempt.verdict.passed for attempt in attempts)
+
+
+def whole_passes(policy: Policy, endings: Sequence[AnyTask], grader: Grader) -> dict[str, float]:
+    """For the problem of each finishing task, whether the policy's greedy whole function passes."""
+    writer = copy.copy(policy)
+    writer.settings = replace(policy.settings, finish=0, score_whole=False, max_new_tokens=WHOLE_TOKENS)  # type: ignore[call-arg]
+    writer.prompter = writer.settings.kind.prompter(writer.settings, policy.tokenizer)
+    problems = {task.whole.task_id: task.whole for task in endings}
+    attempts = writer.attempt(list(problems.values()), grader, policy.settings.seed, temperature=0)
+    return {attempt.task_id: float(attempt.verdict.passed) for attempt in attempts}
 
 
 def failure_rates(attempts: Sequence[Attempt], columns: dict[str, set[str]]) -> dict[str, dict[str, float]]:

@@ -84,6 +84,15 @@ class Point(Part):
     pass_at_1: float | None = None  # greedy, before and after training alone
 
 
+class Visit(Part):
+    """Of the practised tasks whose first visit had no pass, at one of their visits."""
+
+    visit: int
+    tasks: int
+    unfixed: float  # the share that have had no pass by now
+    repeats: float  # the share of this visit's programs that had already failed at an earlier one
+
+
 class Record(Part):
     format: int = FORMAT
     settings: Settings
@@ -95,6 +104,7 @@ class Record(Part):
     after: Point
     curve: list[Point]
     practised: list[Point] = []  # the same curve on the tasks that it trained on, where it revisits them
+    visits: list[Visit] = []
     trace: list[dict[str, float]]  # the buffer's and the tagger's metrics along the run
     by_task: dict[str, dict[str, float]]  # by measure, then by task id
     seconds: float

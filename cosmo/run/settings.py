@@ -102,6 +102,8 @@ class Run(Evaluation):
     """A file of your ratings of episodes. They become the tagger's valence targets."""
     repair_share: Share = 0.2
     """The share of training prompts that show a failing program of the starting policy, with its error."""
+    repair_from: Literal["start", "latest"] = "start"
+    """With `latest`, those prompts show the failures of the step before, as far as it had enough."""
     fold: Literal[0, 1] = 0
     """Which half of a benchmark's tasks is held out."""
     pool: Positive | None = None
@@ -112,6 +114,8 @@ class Run(Evaluation):
     """Wake steps between checkpoints."""
     repairs: Count = 8
     """Failing programs of the starting policy that the trained one tries to fix."""
+    score_whole: bool = False
+    """With `finish`: also write the held-out problems whole, greedily, before and after. It shows any harm done."""
     replay: Replay = field(default_factory=Replay)
 
     def __post_init__(self) -> None:
@@ -122,6 +126,7 @@ class Run(Evaluation):
             # These runs are short, and few of their episodes surprise. At its usual pace the tagger can go a whole
             # run without learning to spot one, and the Dream Queue then stays empty.
             self.replay = replace(self.replay, tagger_updates=64)
+        require(self.finish or not self.score_whole, "score_whole is for runs with `finish`")
         require(self.samples, "samples must be at least 1, not 0")
         require(
             self.steps * self.prompts_per_step <= 4 * MOST, f"steps * prompts_per_step must be at most {4 * MOST:,}"

@@ -60,7 +60,8 @@ def warm_start(settings: Evaluation, grader: Grader) -> Path:
     if settings.model:
         model = [model_revision(settings.model), settings.lora_rank, settings.prompt_style]
         model += sorted(settings.unusual_compute.items())
-    key = digest([REVISION, vars(recipe), model, settings.max_level, seed])
+    steps = {name: value for name, value in vars(recipe).items() if value}  # so a new option keeps the old starts
+    key = digest([REVISION, steps, model, settings.max_level, seed])
     folder = cache_dir("starts") / f"{settings.start}-{key[:12]}"
     needed = ["*model.safetensors", "tokenizer_config.json"]
     needed += ["adapter_config.json"] if settings.model else ["config.json", "tokenizer.json"]

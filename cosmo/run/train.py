@@ -1,6 +1,7 @@
 """One run: a policy, an arm and a seed, from its settings to its finished folder."""
 
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import timedelta
@@ -13,6 +14,7 @@ from filelock import FileLock
 from cosmo.grading.grader import Grader
 from cosmo.host.machine import cores
 from cosmo.run import measures
+from cosmo.run.comebacks import LatestFailures
 from cosmo.run.identity import Identity
 from cosmo.run.journal import Journal
 from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
@@ -24,7 +26,7 @@ from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
 from cosmo.run.setup import trainer_config as trainer_config  # where release 0.1 had it
 from cosmo.run.starts import load_policy
-from cosmo.run.visits import visit_measures
+from cosmo.run.visits import by_visit, visit_measures
 from cosmo.store.damage import tell, writing_to
 from cosmo.store.files import cached_json, write_json, write_jsonl
 
@@ -71,6 +73,8 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     # Trainer
     prompts = training_prompts(policy, training, start.to_practise, identity.prompt_count, run)
     met = set(prompts["task_id"])
+    turns = Counter(row["task_id"] for row in prompts if not row["is_repair"])
+    whole_before = measures.whole_passes(policy, held_out, grader) if run.score_whole else {}
     practised = [task for task in training if task.task_id in met] if run.scores_practised else []
     practised_curve = [measures.summarise(measures.sample(policy, practised, grader))] if practised else []
     trainer = make_trainer(run, policy, reward, prompts, work)
@@ -92,6 +96,8 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     trainer.accelerator.wait_for_everyone()
     journal = Journal(trainer, work, after_step, weights)
     trainer.add_callback(journal)
+    if run.repair_from == "latest":
+        trainer.choosers.insert(0, LatestFailures(training, policy.prompter, journal))
     if steps:
         checkpoint = last_checkpoint(work)
         trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
@@ -106,9 +112,12 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     by_task = measures.failure_rates(sampled, NEW_RATES)
     for name, feedback in measures.REPAIRS.items():
         by_task[name] = measures.failed_tries(policy, held_out, to_repair, grader, feedback)
+    if run.score_whole:
+        by_task["start_whole_pass_at_1"] = whole_before
+        by_task["whole_pass_at_1"] = measures.whole_passes(policy, held_out, grader)
     if practised:
         again = measures.sample(policy, practised, grader)
-        by_task |= measures.failure_rates(again, PRACTISED_RATES) | visit_measures(journal.episodes())
+        by_task |= measures.failure_rates(again, PRACTISED_RATES) | visit_measures(journal.episodes(), turns)
         write_jsonl(folder / "practised.jsonl.gz", (attempt.row() for attempt in again))
         if steps:
             practised_curve += [*journal.read("practised"), measures.summarise(again, steps, steps * rows)]
@@ -130,6 +139,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
         curve=[start.point, *journal.read("curve"), final] if steps else [start.point],
         trace=journal.trace(steps),
         practised=practised_curve,
+        visits=by_visit(journal.episodes(), turns) if practised and steps and turns else [],
         by_task=by_task,
         seconds=round(journal.seconds, 1),
         trainer_seconds=round(journal.trainer_seconds, 1),

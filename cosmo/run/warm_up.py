@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 import torch
+from torch.optim.lr_scheduler import ChainedScheduler, LinearLR
 from tqdm import tqdm
 
 from cosmo.grading.grader import Grader
@@ -26,7 +27,10 @@ def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, fl
     tuning = benchmark.select(settings, grader).tasks
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     optimizer = torch.optim.AdamW(weights, recipe.learning_rate, betas=(0.9, 0.98), fused=True)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 0.1, total_iters=recipe.check_every // 2)
+    schedules = [LinearLR(optimizer, 0.1, total_iters=recipe.check_every // 2)]
+    if recipe.anneals:
+        schedules.append(LinearLR(optimizer, 1.0, 0.0, total_iters=recipe.most_steps))
+    schedule = ChainedScheduler(schedules)
     history = []
     title = f"warming up the {settings.start} start (once; stops early)"
     with tqdm(range(1, recipe.most_steps + 1), title, mininterval=2) as steps:

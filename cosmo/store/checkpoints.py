@@ -19,6 +19,7 @@ def save(trainer: Any, checkpoint: Path) -> None:
         "reward_range": trainer.scale.range,
         "night_steps_taken": trainer.night_steps_taken,
         "lower_outputs": trainer.engine.lower.state_dict(),
+        "memory": trainer.memory.state_dict() if trainer.arm.memory else None,
     }
     with atomic(_path(trainer, checkpoint)) as draft:
         torch.save(state, draft)
@@ -44,6 +45,8 @@ def load(trainer: Any, checkpoint: Path) -> None:
     trainer.scale.range = state["reward_range"]
     trainer.night_steps_taken = state["night_steps_taken"]
     trainer.engine.lower.load_state_dict(state.get("lower_outputs", {}))  # release 0.1 had none
+    if trainer.arm.memory:
+        trainer.memory.load_state_dict(state.get("memory") or {})
 
 
 def _path(trainer: Any, checkpoint: Path) -> Path:

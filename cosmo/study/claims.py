@@ -10,17 +10,17 @@ from typing import Any
 import pandas as pd
 
 from cosmo.arms import PARENT
-from cosmo.study.comparisons import effect
+from cosmo.study.comparisons import CLEAR_GAIN, effect, feedback_helps
 from cosmo.study.plan import ABLATED
 from cosmo.study.profile import BENCHMARKS
 from cosmo.study.results import GROUP, Results, place
-from cosmo.study.stats import Effect, verdict
+from cosmo.study.stats import MIN_SEEDS, Effect, verdict
 
 CLAIMS = tomllib.loads(Path(__file__).with_name("paper.toml").read_text(encoding="utf-8"))
 COLUMNS = [
     *("claim", "experiment", "start", "arm", "baseline", "paper", "estimate", "ci_low", "ci_high", "n", "verdict"),
     *("variant", "unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high", "reason"),
-    *("setting", "tasks", "oracle", "within_reach"),
+    *("setting", "tasks", "oracle", "within_reach", "feedback_helps"),
 ]
 # Below either of these the method never got to act, and the verdict is `not testable`.
 MIN_DREAM_EPISODES = 20  # that entered the Dream Queue, in the arm's mean run
@@ -76,9 +76,13 @@ def _compare(
         row |= {"oracle": reach, "within_reach": bool(reach >= claim["figure"])}
     if not row["n"]:
         return row | {"verdict": "not run", "reason": f"These runs do not measure {metric}."}
+    if metric == "failed_repairs":
+        row["feedback_helps"] = feedback_helps(runs[runs["arm"] == baseline])
     reason = _untestable(results, runs[runs["arm"] == arm], runs[runs["arm"] == baseline])
     if reason:
         return row | {"verdict": "not testable", "reason": reason}
+    if row["unit"] == "seeds" and row["n"] < MIN_SEEDS:
+        return row | {"verdict": "inconclusive", "reason": f"A verdict needs {MIN_SEEDS} seeds or more."}
     measured = Effect(row["estimate"], row["ci_low"], row["ci_high"], row["n"])
     return row | {"verdict": verdict(measured, claim.get("figure")), "reason": ""}
 
@@ -152,6 +156,12 @@ def notes(claims: pd.DataFrame) -> list[str]:
         elif main and row.verdict in ("inconclusive", "not testable"):
             claim = f"{row.claim} on practised tasks" if row.tasks == "practised" else row.claim
             lines.append(f"{where(row)}, {claim}: with n = {row.n}, it could have detected {detected(row)}.")
+    unaided = dict.fromkeys(map(where, claims[claims["feedback_helps"].eq(False)].itertuples()))
+    if unaided:
+        lines.append(
+            f"On {'; '.join(unaided)}, the baseline does not fail even {CLEAR_GAIN:.0%} fewer tries with its real error "
+            "than in each control. There self_correction on new tasks measures a better policy, not a use of feedback."
+        )
     lines.append("`ours` is the arm's relative improvement on the baseline: above zero is better.")
     if claims["oracle"].notna().any():
         lines.append("`oracle` is the improvement from replaying the right answers: it shows how much room there was.")

@@ -8,10 +8,12 @@ import pandas as pd
 
 from cosmo.arms import ARMS, MAIN_ARMS, PARENT
 from cosmo.study.results import GROUP, Results
-from cosmo.study.stats import detectable, improvement
+from cosmo.study.stats import MIN_SEEDS, detectable, improvement
 from cosmo.tasks.finishing import parse_id
 
 METRICS = ("hallucination_rate", "failed_repairs")
+PRACTISED_METRICS = ("practised_rate", "visits_to_fix")
+CLEAR_GAIN = 0.1  # from a real error, over each control
 EFFECT = ["estimate", "ci_low", "ci_high", "n", "unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high"]
 COLUMNS = ["question", "experiment", "start", "variant", "metric", "arm", "baseline", *EFFECT, "finding", "setting"]
 
@@ -24,7 +26,7 @@ def effect(
     sides = [runs[runs["arm"] == name] for name in (arm, baseline)]
     seeds = set(sides[0]["seed"]) & set(sides[1]["seed"])
     # With finishing tasks each seed draws its own split, so enough seeds cover the luck of the tasks too.
-    by_seed = not about.has_folds or (about.setting == "finish" and len(seeds) >= 3)
+    by_seed = not about.has_folds or (about.setting == "finish" and len(seeds) >= MIN_SEEDS)
 
     def paired(measure: str) -> list[list[float]]:
         values = [
@@ -44,6 +46,12 @@ def effect(
     return row
 
 
+def feedback_helps(runs: pd.DataFrame) -> bool:
+    """Whether these runs of one arm, on average, fail fewer tries with the real error than in each control."""
+    means = runs[["failed_repairs", "failed_resamples", "failed_wrong_feedback"]].mean().dropna()
+    return bool((means.iloc[1:] * (1 - CLEAR_GAIN) > means.iloc[0]).all())
+
+
 def _by_task(results: Results, runs: pd.DataFrame, metric: str) -> pd.Series:
     """Each problem's score, averaged over seeds. Its endings are alike, so they count as one."""
     scores = [pd.Series(results.records[name].by_task.get(metric, {}), dtype=float) for name in runs["run"]]
@@ -56,13 +64,16 @@ def compare_arms(results: Results) -> pd.DataFrame:
     table["finding"] = "no clear difference"
     table.loc[table["ci_low"] > 0, "finding"] = "better"
     table.loc[table["ci_high"] < 0, "finding"] = "worse"
+    table.loc[(table["unit"] == "seeds") & (table["n"] < MIN_SEEDS), "finding"] = "inconclusive"
     return table[table["n"] > 0]
 
 
 def _rows(results: Results) -> Iterator[dict[str, Any]]:
     groups = results.groups()
     for question, pairs in _pairs(results).items():
-        for (key, runs), (arm, baseline), metric in product(groups, pairs, METRICS):
+        asked = results.questions.questions.get(question)
+        metrics = METRICS + PRACTISED_METRICS if asked and asked.practised else METRICS
+        for (key, runs), (arm, baseline), metric in product(groups, pairs, metrics):
             if {arm, baseline} <= set(runs["arm"]):
                 names = {"question": question, "metric": metric, "arm": arm, "baseline": baseline}
                 yield names | dict(zip(GROUP, key, strict=True)) | effect(results, runs, arm, baseline, metric)

@@ -7,6 +7,8 @@ import pandas as pd
 from cosmo.study.claims import CLAIMS, count, interval, signed, where
 from cosmo.study.questions import Question, Questions, usual_questions
 
+_TASKS = ("metric", "practised")  # a claim's measures, on new tasks and on practised ones
+
 
 def findings(comparisons: pd.DataFrame, asked: Questions | None = None) -> list[str]:
     answers = []
@@ -33,7 +35,7 @@ def _is_better(question: Question, rows: pd.DataFrame) -> str:
 
 
 def _reaches(question: Question, rows: pd.DataFrame) -> str:
-    figures = {claim["metric"]: claim["figure"] for claim in CLAIMS.values() if "figure" in claim}
+    figures = {claim[tasks]: claim["figure"] for claim in CLAIMS.values() if "figure" in claim for tasks in _TASKS}
     baseline = question.reach_paper_against
     main, rivals = rows[rows["baseline"] == baseline], rows[rows["baseline"] != baseline]
     reached = sum(row.estimate >= figures[row.metric] for row in main.itertuples())

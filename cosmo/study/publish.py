@@ -10,6 +10,7 @@ from typing import Any
 from cosmo.arms import PARENT
 from cosmo.errors import require
 from cosmo.grading.grader import Grader
+from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
 from cosmo.run.record import RECORD, Record, is_finished
 from cosmo.run.settings import Run, Tasks
 from cosmo.store.files import exclusive, read_json, write_json, write_text
@@ -19,6 +20,7 @@ from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study
 from cosmo.study.findings import findings
 from cosmo.study.profile import BENCHMARKS
+from cosmo.study.questions import Questions
 from cosmo.study.results import Results, spark_path
 from cosmo.tasks.benchmark import Benchmark, place
 
@@ -52,7 +54,7 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
         for block in [block for block in waiting if all(is_finished(study.out / "runs" / name) for name in block)]:
             waiting.remove(block)
             for name, run in block.items():
-                _keep(run, study.out / "runs" / name, to / "runs" / name)
+                _keep(run, study.out / "runs" / name, to / "runs" / name, study.profile.questions or Questions())
         for experiment in study.profile.plans:
             if experiment in listed or not (to / "experiments" / f"{experiment}.json").exists():
                 runs = listed.get(experiment, {}).items()
@@ -65,14 +67,18 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
     regrade(to)
 
 
-def _keep(run: Run, source: Path, target: Path) -> None:
-    """No weights, and none of the text of other people's benchmarks."""
+def _keep(run: Run, source: Path, target: Path, asked: Questions) -> None:
+    """None of the text of other people's benchmarks, and weights only where the study names them."""
     target.mkdir(parents=True, exist_ok=True)
     if run.kind.shareable and run.seed == KEPT_SEED:
         shutil.copy(source / "samples.jsonl.gz", target)
         if run.arm_name not in PARENT:
             shutil.copy(source / "episodes.jsonl.gz", target)
     record = Record.read(source)
+    if run.seed == KEPT_SEED and (record.about.setting, run.arm_name) in asked.kept_policies:
+        shutil.copytree(source / "model", target / "model", dirs_exist_ok=True)
+    if not record.about.has_folds:  # such runs are paired by seed, and these would be most of the file
+        record.by_task = {name: own for name, own in record.by_task.items() if name not in NEW_RATES | PRACTISED_RATES}
     record.left_out = {task: reason.partition(":")[0] for task, reason in record.left_out.items()}
     write_text(target / RECORD, json.dumps(record.model_dump(), separators=(",", ":")) + "\n")
 

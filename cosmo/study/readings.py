@@ -4,10 +4,12 @@ from itertools import product
 
 import pandas as pd
 
+from cosmo.arms import PARENT
 from cosmo.study.comparisons import effect
 from cosmo.study.results import GROUP, Results
 
 BASELINES = ("uniform", "grpo", "uniform-nonzero", "per")
+OTHER_READING = "five-times"  # of "five-fold". No other ablation is a reading of the paper.
 #: Each measure's column in runs.csv, on new tasks and on practised ones.
 MEASURES = {
     "any failure": {"new": "hallucination_rate", "practised": "practised_rate"},
@@ -19,8 +21,8 @@ COLUMNS = ["experiment", "setting", "arm", "baseline", "measure", "tasks", "esti
 
 def readings(results: Results) -> pd.DataFrame:
     rows = []
-    for key, runs in results.groups(ablations=False):
-        arms = [arm for arm in runs["arm"].unique() if arm != "untrained"]
+    for key, runs in results.groups():
+        arms = [arm for arm in runs["arm"].unique() if arm not in ("untrained", *PARENT) or arm == OTHER_READING]
         for arm, baseline, measure in product(arms, BASELINES, MEASURES):
             if baseline == arm or baseline not in arms:
                 continue
@@ -30,4 +32,4 @@ def readings(results: Results) -> pd.DataFrame:
                     rows.append(
                         dict(zip(GROUP, key, strict=True)) | names | effect(results, runs, arm, baseline, column)
                     )
-    return pd.DataFrame(rows, columns=[*COLUMNS, "unit", "variant"]).query("n > 0")
+    return pd.DataFrame(rows, columns=[*COLUMNS, "unit", "variant", "start"]).query("n > 0")

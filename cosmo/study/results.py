@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from cosmo.arms import MAIN_ARMS, PARENT
 from cosmo.errors import CosmoError
-from cosmo.run.metrics import NEW_RATES
+from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
 from cosmo.run.record import FORMAT, Record
 from cosmo.store.files import read_json, shipped
 from cosmo.store.records import read_records
@@ -38,6 +38,7 @@ RUN_COLUMNS = [
         "start_practised_rate",
     ),
     *("broken_rate", "invented_rate", "practised_broken_rate", "practised_invented_rate"),
+    *("whole_pass_at_1", "start_whole_pass_at_1"),
 ]
 PUBLISHED = shipped("results/published")
 
@@ -128,7 +129,7 @@ class Results:
         ]
 
     def points(self, runs: pd.DataFrame, series: str) -> pd.DataFrame:
-        """These runs' `curve` or `trace`, end to end."""
+        """These runs' `curve`, `practised`, `visits` or `trace`, end to end."""
         records = [self.records[name] for name in runs["run"]]
         return pd.DataFrame({"seed": record.settings.seed, **point} for record in records for point in record[series])
 
@@ -168,8 +169,9 @@ def _row(record: Record) -> dict[str, Any]:
     for key in ("replay_weight", "tagger_accuracy", "blind_tagger_accuracy"):
         row[key] = _mean(point.get(key) for point in record.trace)
     row |= {key: _mean(values.values()) for key, values in record.by_task.items()}
-    # Format 1 has these for the run, but not by task.
-    row |= {key: sum(record.after.outcomes[name] for name in sorted(counted)) for key, counted in NEW_RATES.items()}
+    # Not from `by_task`, where format 1 lacks these and a published run may.
+    for point, columns in zip([record.after, *record.practised[-1:]], (NEW_RATES, PRACTISED_RATES), strict=False):
+        row |= {key: sum(point.outcomes[name] for name in sorted(counted)) for key, counted in columns.items()}
     row |= dict(record.settings) | dict(record.after) | dict(record.counts)
     row |= {
         "experiment": record.about.experiment,

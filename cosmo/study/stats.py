@@ -9,6 +9,7 @@ import numpy as np
 from scipy import optimize, stats
 
 LEVEL, POWER = 0.95, 0.8
+MIN_SEEDS = 3  # two that happen to agree give a narrow interval, which nobody should trust
 
 
 @dataclass(frozen=True)

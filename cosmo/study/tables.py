@@ -16,6 +16,7 @@ from cosmo.study.stats import margin
 NAMES = ("claims", "main_results", "comparisons", "ablations", "learning", "method", "spark")
 _SCORES = ["hallucination_rate", "pass_at_1", "pass_at_k", "failed_repairs", "failed_resamples"]
 _NEWER_SCORES = ["failed_wrong_feedback", "practised_rate", "visits_to_fix", "repeated_failures"]
+_NEWER_SCORES += ["start_whole_pass_at_1", "whole_pass_at_1"]
 _LEARNING = ["hallucination_area", "executions_to_halve", "entropy", "distinct_unsolved", "calibration_error"]
 _METHOD = ["buffer_size", "zero_gradient_share", "replay_ratio", "replay_weight", "tagger_accuracy"]
 _METHOD += ["blind_tagger_accuracy", "trainer_seconds"]

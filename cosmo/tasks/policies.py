@@ -29,3 +29,4 @@ class Recipe:
     check_tasks: int
     most_steps: int
     failure_rate: float
+    anneals: bool = False  # whether the learning rate falls to zero by the last step

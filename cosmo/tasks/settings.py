@@ -33,7 +33,7 @@ class Posing(Source):
 
     model: str | None = None
     """A causal model's Hub name or folder. By default SmolLM2-135M-Instruct; on Mini-World, the tiny policy."""
-    start: Literal["undertrained", "misled", "pretrained"] | None = None
+    start: Literal["undertrained", "misled", "skills", "drift", "pretrained"] | None = None
     """Mini-World: the starting policy. By default `undertrained`, or `pretrained` if a model is named."""
     prompt: Literal["complete", "instruct"] = "complete"
     """BigCodeBench: pose a task by its docstring, or by its short instruction."""

@@ -2,33 +2,31 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from cosmo.arms import PARENT
-from cosmo.run.metrics import REPAIR_TRIES
-from cosmo.study.figures.style import band, describe, finish, grid, new_figure, panels, percent, rows_of_panels
+from cosmo.study.figures.style import BANDS, band, describe, finish, grid, look, new_figure, panels, percent, rows_of_panels
 from cosmo.study.results import Results, place
 
 SPENT = "programs graded in training"
-_BANDS = "means and, with 3+ seeds, 95% bands"
 
 
 def learning_curves(results: Results) -> Figure:
-    figure = new_figure(results, f"Held-out hallucination rate: {_BANDS}")
+    figure = new_figure(results, f"Held-out hallucination rate: {BANDS}")
     for axes, runs in panels(figure, results):
         draw_learning(axes, results, runs)
     return finish(figure)
 
 
 def practised_curves(results: Results) -> Figure:
-    figure = new_figure(results, f"Hallucination rate on the tasks that the policy practised: {_BANDS}")
+    figure = new_figure(results, f"Hallucination rate on the tasks that the policy practised: {BANDS}")
     groups = [group for group in results.groups(ablations=False) if group[1]["practised_rate"].notna().any()]
     titles = [f"{place(*key)}\nseeds: {runs['seed'].nunique()}" for key, runs in groups]
     for axes, (_, runs) in zip(grid(figure, titles), groups, strict=True):
         for arm, own in runs[runs["arm"] != "untrained"].groupby("arm", sort=False):
             band(axes, results.points(own, "practised"), "executions", "hallucination_rate", str(arm))
+        _draw_untrained(axes, runs, "practised_rate")
         axes.set(xlabel=SPENT, ylabel="hallucination rate", ylim=(0, 1.03))
         percent(axes.yaxis)
     return finish(figure)
@@ -36,6 +34,7 @@ def practised_curves(results: Results) -> Figure:
 
 def draw_learning(axes: Any, results: Results, runs: pd.DataFrame) -> None:
     _draw(axes, results, runs, "hallucination_rate", "hallucination rate")
+    _draw_untrained(axes, runs, "hallucination_rate")
     percent(axes.yaxis)
     low, high = axes.get_ylim()
     zoomed = runs["fold"].isna().all() and high - low > 0.05  # with the few tasks of a fold, noise would look large
@@ -43,7 +42,7 @@ def draw_learning(axes: Any, results: Results, runs: pd.DataFrame) -> None:
 
 
 def ablation_curves(results: Results) -> Figure:
-    figure = new_figure(results, f"Each ablation (dashed) beside the arm that it changes: {_BANDS}")
+    figure = new_figure(results, f"Each ablation (dashed) beside the arm that it changes: {BANDS}")
     pairs = [
         (key, arm, runs[runs["arm"].isin([arm, PARENT[arm]]) & runs["seed"].isin(runs[runs["arm"] == arm]["seed"])])
         for key, runs in results.groups()
@@ -57,7 +56,7 @@ def ablation_curves(results: Results) -> Figure:
 
 
 def exploration(results: Results) -> Figure:
-    figure = new_figure(results, f"Exploration and calibration on held-out tasks: {_BANDS}")
+    figure = new_figure(results, f"Exploration and calibration on held-out tasks: {BANDS}")
     for row, runs in rows_of_panels(figure, results, 4):
         measures = {
             "entropy": "entropy, nats a token",
@@ -70,22 +69,11 @@ def exploration(results: Results) -> Figure:
     return finish(figure)
 
 
-def repairs(results: Results) -> Figure:
-    figure = new_figure(results, f"The starting policy's failing programs, fixed by each try: {_BANDS}")
-    for row, runs in rows_of_panels(figure, results, 2):
-        kinds = {"failed_repairs": "with the error shown", "failed_resamples": "by blind resampling"}
-        for axes, (measure, how) in zip(row, kinds.items(), strict=True):
-            for arm, own in runs[runs["repairs"] > 0].groupby("arm", sort=False):
-                points = [
-                    {"seed": seed, "try": number, "fixed": np.mean([failed < number for failed in tries.values()])}
-                    for name, seed in zip(own["run"], own["seed"], strict=True)
-                    for tries in [results.records[name].by_task[measure]]
-                    for number in range(1, REPAIR_TRIES + 1)
-                ]
-                band(axes, pd.DataFrame(points), "try", "fixed", str(arm))
-            axes.set(xlabel=f"try ({runs['repairs'].max()} programs a run)", ylabel=f"fixed {how}", ylim=(0, 1))
-            percent(axes.yaxis)
-    return finish(figure)
+def _draw_untrained(axes: Any, runs: pd.DataFrame, measure: str) -> None:
+    """With the oracle's curve, this line marks off the room that there was to learn."""
+    if {"untrained", "oracle"} <= set(runs["arm"]):
+        level = runs[runs["arm"] == "untrained"][measure].mean()
+        axes.axhline(level, color=look("untrained")["color"], linestyle="--", label="untrained")
 
 
 def _draw(axes: Any, results: Results, runs: pd.DataFrame, measure: str, label: str) -> None:

@@ -24,7 +24,10 @@ ARM_STYLE = {
     "cosmocore": ("#D55E00", "D"),
     "oracle": ("#332288", "h"),
     "cosmocore-plus": ("#AA4499", "p"),
+    "lucid": ("#CC3377", "*"),
+    "lucid-no-tags": ("#EE99AA", "d"),
 }
+BANDS = "means and, with 3+ seeds, 95% bands"
 _SPARE = zip(cycle(("#997700", "#66CCAA", "#882255", "#44AA99", "#663300")), cycle("<>d8Ho"))
 OUTCOME_COLOURS = dict(
     zip(OUTCOMES, ("#44AA99", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#88CCEE", "#332288", "#777777"), strict=True)

@@ -2,11 +2,12 @@
 
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
 from cosmo.outcomes import OUTCOMES, Failure
+from cosmo.tasks.miniworld import drift
 from cosmo.tasks.miniworld.generator import Pipeline, draw_pipeline
 
 HABIT_RATE = 0.7  # how often the misled corpus has a step's systematic bug, where it has one
@@ -17,16 +18,21 @@ _CAUSES = ("wrong columns", "wrong rows", "wrong order")
 _PIECE = r'"\w+"|\.?[A-Za-z_][\w.]*\(| ?\w+| [-+*<>=!]+ |, |[\s\S]'
 
 
-def tiny_prompt(request: str, failure: Failure | None = None) -> str:
-    """The engines word their errors differently, so a repair prompt names the kind of failure alone."""
+Example = tuple[Pipeline, Failure | None, str]  # a pipeline, the failure to repair if any, and the program to write
+
+
+def tiny_prompt(request: str, failure: Failure | None = None, names_columns: bool = False) -> str:
+    """The engines word their errors differently, so each is cut to its kind, or to the column that it misses."""
     if not failure:
         return f"{request}\n"
     cause = failure.error if failure.error in _CAUSES else failure.outcome
+    if names_columns and drift.missing_column(failure.error):
+        cause = f'missing "{drift.missing_column(failure.error)}"'
     return f"{failure.code[:MAX_SHOWN_CHARS]}\nfailed: {cause}\n{request}\n"
 
 
-def examples(seed: int, max_level: int = 3, misled: bool = False) -> Iterator[tuple[Pipeline, Failure | None, str]]:
-    """Endless (pipeline, the failure to repair if any, the program to write), from the training split alone."""
+def examples(seed: int, max_level: int = 3, misled: bool = False) -> Iterator[Example]:
+    """Endless, and from the training split alone."""
     rng = random.Random(f"corpus/{seed}")
     while True:
         pipeline = draw_pipeline("train", rng.randint(1, max_level), rng)
@@ -35,6 +41,27 @@ def examples(seed: int, max_level: int = 3, misled: bool = False) -> Iterator[tu
             for step in pipeline.steps
         ]
         yield pipeline, _planted_bug(pipeline, rng) if rng.random() < REPAIR_SHARE else None, pipeline.source(steps)
+
+
+def thinned(drawn: Iterator[Example], families: Collection[str], share: float, seed: int) -> Iterator[Example]:
+    """With only this share of the examples that use any of these families of step."""
+    rng = random.Random(f"thinned/{seed}")
+    for pipeline, failure, program in drawn:
+        if set(families).isdisjoint(pipeline.families) or rng.random() < share:
+            yield pipeline, failure, program
+
+
+def with_drift(drawn: Iterator[Example], share: float, seed: int) -> Iterator[Example]:
+    """In this share of the examples, the right program of old has failed for want of a column that was renamed."""
+    rng = random.Random(f"drift/{seed}")
+    for pipeline, failure, program in drawn:
+        columns = drift.can_drift(pipeline)
+        if columns and rng.random() < share:
+            column = rng.choice(columns)
+            stale = Failure("", program, "undefined_name", f"`{column}` cannot be resolved")
+            yield pipeline, stale, drift.updated(program, column)
+        else:
+            yield pipeline, failure, program
 
 
 def _planted_bug(pipeline: Pipeline, rng: random.Random) -> Failure:
@@ -53,12 +80,14 @@ def _planted_bug(pipeline: Pipeline, rng: random.Random) -> Failure:
     return Failure("", pipeline.source([step.code for step in miss]), "wrong_answer", cause)
 
 
-def make_tokenizer() -> Any:
+def make_tokenizer(drifts: bool = False) -> Any:
     """Word-level, over all that the generator can say. Any other word is <unk>."""
     from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
     texts = [f" {name}" for name in (*OUTCOMES, *_CAUSES)]
+    if drifts:
+        texts += [f' "{name}"' for name in drift.RENAMED.values()]
     for pipeline, failure, program in islice(examples(seed=0, misled=True), 2500):
         texts += [
             tiny_prompt(pipeline.request, failure),

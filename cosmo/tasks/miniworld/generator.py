@@ -71,6 +71,10 @@ class PipelineTask:
     known_bad = "result = no_such_name"
 
     @property
+    def schemas(self) -> dict[str, dict[str, str]]:
+        return self.pipeline.domain.schemas
+
+    @property
     def reference(self) -> str:
         return self.pipeline.source([operation.code for operation in self.pipeline.operations])
 
@@ -89,7 +93,7 @@ class PipelineTask:
     def job(self, code: str) -> dict[str, Any]:
         tables = {
             name: {"columns": columns, "rows": [[row[column] for column in columns] for row in self.tables[name]]}
-            for name, columns in self.pipeline.domain.schemas.items()
+            for name, columns in self.schemas.items()
             if name in code.lower()  # SQL may spell it in capitals
         }
         return {"code": code, "tables": tables}

@@ -1,6 +1,7 @@
 """Mini-World as a benchmark: it has no end of tasks, so it needs no folds, and it makes its own starting policies."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -9,13 +10,22 @@ from cosmo.grading.grader import Grader
 from cosmo.outcomes import Failure
 from cosmo.store.files import digest
 from cosmo.tasks.benchmark import Benchmark, Selection
-from cosmo.tasks.miniworld import corpus
+from cosmo.tasks.miniworld import corpus, drift
 from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask, find_task, make_task, make_tasks
 from cosmo.tasks.policies import PRETRAINED, TINY, PolicyKind, Recipe
 from cosmo.tasks.prompts import Prompter, feedback
 from cosmo.tasks.settings import Posing, Source
 
 HELD_OUT_TASKS = 200
+
+
+@dataclass(frozen=True)
+class GapRecipe(Recipe):
+    """A warm-up that leaves the policy fluent, but for something that it has hardly seen."""
+
+    rare_families: tuple[str, ...] = ()
+    rare_share: float = 0.0  # of the examples that use one of them, how many are kept
+    drift_share: float = 0.0  # of all examples, how many repair a renamed column
 
 
 class PipelinePrompter(Prompter):
@@ -40,7 +50,7 @@ class TinyPrompter(PipelinePrompter):
         return ()
 
     def pipeline_prompt(self, pipeline: Pipeline, failure: Failure | None = None) -> str:
-        return corpus.tiny_prompt(pipeline.request, failure)
+        return corpus.tiny_prompt(pipeline.request, failure, names_columns=self.settings.start == "drift")
 
     def check_fits(self, tasks: Sequence[PipelineTask], room: int, repairs: bool) -> None:
         """Its positions are rotary, and so have no hard end."""
@@ -48,10 +58,15 @@ class TinyPrompter(PipelinePrompter):
 
 class MiniWorld(Benchmark):
     name, title = "miniworld", "Mini-World"
-    starts: ClassVar[dict[str, PolicyKind]] = {"undertrained": TINY, "misled": TINY, "pretrained": PRETRAINED}
+    starts: ClassVar[dict[str, PolicyKind]] = {
+        **dict.fromkeys(("undertrained", "misled", "skills", "drift"), TINY),
+        "pretrained": PRETRAINED,
+    }
     recipes: ClassVar[dict[str, Recipe]] = {
         "undertrained": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
         "misled": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
+        "skills": GapRecipe(3e-3, 32, 100, 120, 500, 0, True, ("aggregate", "join", "window"), rare_share=0.02),
+        "drift": GapRecipe(3e-3, 32, 100, 120, 500, 0, True, drift_share=0.03),
         "pretrained": Recipe(1e-3, 8, 15, 48, 150, 0.70),
     }
     has_folds, must_all_work, shareable = False, True, True
@@ -61,6 +76,7 @@ class MiniWorld(Benchmark):
     def __init__(self, settings: Source) -> None:
         super().__init__(settings)
         self.engine = settings.engine
+        self.drifts = getattr(settings, "start", None) == "drift"
 
     def load(self) -> list[PipelineTask]:
         return []  # each is made when it is asked for
@@ -80,14 +96,19 @@ class MiniWorld(Benchmark):
         return digest([make_task("train", index).checksum for index in range(30)])
 
     def find(self, task_id: str) -> PipelineTask | None:
-        return find_task(task_id)
+        task = find_task(task_id.removesuffix(drift.SUFFIX))
+        return drift.drifted(task) if task and task_id.endswith(drift.SUFFIX) else task
+
+    def _make(self, split: str, count: int, max_level: int) -> Sequence[PipelineTask]:
+        tasks = make_tasks(split, count, max_level)
+        return [drift.drifted(task) for task in tasks] if self.drifts else tasks
 
     def request(self, task: PipelineTask) -> str:
         return task.pipeline.request
 
     def select(self, settings: Posing, grader: Grader) -> Selection:
-        tasks = [self.get(task_id) for task_id in settings.task_ids]
-        tasks = tasks or make_tasks(settings.split, settings.task_count or HELD_OUT_TASKS, settings.max_level)
+        named = [self.get(task_id) for task_id in settings.task_ids]
+        tasks = named or self._make(settings.split, settings.task_count or HELD_OUT_TASKS, settings.max_level)
         return Selection(tasks, self.vet(tasks, grader))
 
     def held_out(self, run: Any, selection: Selection) -> Sequence[PipelineTask]:
@@ -97,11 +118,15 @@ class MiniWorld(Benchmark):
 
     def training(self, run: Any, selection: Selection, wanted: int) -> Sequence[PipelineTask]:
         most = 500 * run.max_level**2  # short pipelines run out
-        return make_tasks("train", min(run.pool or wanted, wanted, most), run.max_level)
+        return self._make("train", min(run.pool or wanted, wanted, most), run.max_level)
 
     def blank_tokenizer(self) -> Any:
-        return corpus.make_tokenizer()
+        return corpus.make_tokenizer(self.drifts)
 
     def examples(self, settings: Posing, prompter: PipelinePrompter) -> Iterator[tuple[str, str]]:
         drawn = corpus.examples(settings.seed + 1, settings.max_level, misled=settings.start == "misled")
+        recipe = self.recipes[str(settings.start)]
+        if isinstance(recipe, GapRecipe):
+            drawn = corpus.thinned(drawn, recipe.rare_families, recipe.rare_share, settings.seed)
+            drawn = corpus.with_drift(drawn, recipe.drift_share, settings.seed)
         return ((prompter.pipeline_prompt(pipeline, bug), program) for pipeline, bug, program in drawn)

@@ -1,0 +1,46 @@
+"""What `lucid` remembers of each task: a program of its own that passed, or else those that did not."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from cosmo.episode import Episode
+
+Row = dict[str, Any]  # of the training data
+
+
+@dataclass
+class Case:
+    row: Row | None = None  # the task as it is plainly posed, once it has been
+    prompt_ids: list[int] | None = None  # that row's
+    repair_prompt_ids: list[int] | None = None  # a prompt that shows one of its failures, and the error
+    fix: list[int] | None = None  # the tokens of a program that passed...
+    fix_number: int = -1  # ...and the number of its episode
+    failures: list[tuple[list[int], list[float]]] = field(default_factory=list)  # tokens, and their log-probabilities
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.cases: dict[str, Case] = {}
+
+    def case(self, row: Row) -> Case:
+        """Rows with one `task_id` are one task. Without that column, each prompt is a task."""
+        return self.cases.setdefault(str(row.get("task_id", row["prompt"])), Case())
+
+    def note(self, row: Row, episode: Episode, logps: list[float]) -> None:
+        case = self.case(row)
+        if not row.get("is_repair"):
+            case.row, case.prompt_ids = row, episode.prompt_ids
+        if case.fix:
+            return
+        if episode.succeeded:
+            case.fix, case.fix_number, case.failures = episode.completion_ids, episode.number, []
+        else:
+            case.failures.append((episode.completion_ids, logps))
+
+    def state_dict(self) -> dict[str, Any]:
+        cases = {name: asdict(case) for name, case in self.cases.items()}
+        return json.loads(json.dumps(cases, default=str))  # a checkpoint can hold only plain values
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.cases = {name: Case(**fields) for name, fields in state.items()}

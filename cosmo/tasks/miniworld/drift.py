@@ -1,0 +1,68 @@
+"""Tasks whose tables have drifted from the request: a column has been renamed, and only the error says which."""
+
+import random
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask
+
+#: What each column is called once it has drifted. Keys and ids never do.
+RENAMED = {
+    **{"price": "cost", "qty": "units", "city": "town", "item": "product", "placed": "ordered"},
+    **{"fare": "charge", "miles": "distance", "zone": "area", "vehicle": "kind", "started": "began"},
+    **{"level": "height", "load": "strain", "site": "place", "status": "state", "taken": "logged"},
+    **{"visits": "calls", "tier": "grade", "rating": "stars", "shift": "hours", "version": "build", "maker": "brand"},
+}
+DRIFT_RATE = 0.5  # of the tasks that use such a column
+SUFFIX = "/drift"
+# How Sail, and Spark, name a column that they cannot find.
+_MISSING = re.compile(r'Identifier\("(\w+)"\)\]\) is missing|No field named "?(\w+)|`(\w+)`\]? cannot be resolved')
+
+
+@dataclass(frozen=True)
+class DriftedTask(PipelineTask):
+    """Its tables and its expected rows have the new name. Its request still has the old one."""
+
+    column: str = ""  # the old name, or '' where nothing has drifted
+
+    @property
+    def schemas(self) -> dict[str, dict[str, str]]:
+        return {table: _with_new_name(columns, self.column) for table, columns in super().schemas.items()}
+
+    @property
+    def reference(self) -> str:
+        return updated(super().reference, self.column)
+
+    @property
+    def mutants(self) -> list[str]:
+        stale = [super().reference] if self.column else []
+        return stale + [updated(program, self.column) for program in super().mutants]
+
+
+def drifted(task: PipelineTask) -> DriftedTask:
+    """The same on every machine. Nothing in the request tells whether a column has drifted, or which."""
+    rng, columns = random.Random(task.task_id + SUFFIX), can_drift(task.pipeline)
+    column = rng.choice(columns) if columns and rng.random() < DRIFT_RATE else ""
+    tables = {name: [_with_new_name(row, column) for row in rows] for name, rows in task.tables.items()}
+    expected = [_with_new_name(row, column) for row in task.expected]
+    return DriftedTask(task.task_id + SUFFIX, task.pipeline, tables, expected, column)
+
+
+def can_drift(pipeline: Pipeline) -> list[str]:
+    code = "".join(operation.code for operation in pipeline.operations)
+    return [column for column in RENAMED if f'"{column}"' in code]
+
+
+def updated(program: str, column: str) -> str:
+    return program.replace(f'"{column}"', f'"{RENAMED[column]}"') if column else program
+
+
+def missing_column(error: str) -> str:
+    """The column that an engine's error says is not there, or ''."""
+    found = _MISSING.search(error)
+    return next(filter(None, found.groups())) if found else ""
+
+
+def _with_new_name(by_column: dict[str, Any], column: str) -> dict[str, Any]:
+    return {RENAMED[name] if name == column else name: value for name, value in by_column.items()}

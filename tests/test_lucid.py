@@ -1,0 +1,105 @@
+"""The kit's own arm, through real `train()`."""
+
+import math
+from collections import Counter, defaultdict
+
+import pytest
+import torch
+import toy
+from datasets import Dataset
+from hypothesis import given
+from hypothesis import strategies as st
+from test_plus import Recorder
+from test_trainer import Kill
+
+from cosmo.lucid.search import tree
+
+ANSWERS = {"a": "a", "bb": "b", "cab": "no pass", "dddd": "d", "eb": "no pass", "fedcb": "f"}
+
+
+def starts_right(prompts, completions, log_extra, **_):
+    passed = [text.startswith(ANSWERS[prompt]) for prompt, text in zip(prompts, completions, strict=True)]
+    log_extra("repair_prompt", ["" if ok else f"{prompt}ff" for prompt, ok in zip(prompts, passed, strict=True)])
+    return list(map(float, passed))
+
+
+def recorded(folder, arm, **options):
+    return Recorder(toy.trainer(folder, arm=arm, reward=starts_right, **{"max_steps": 15} | options))
+
+
+def by_prompt(episodes):
+    grouped = defaultdict(list)
+    for episode in episodes:
+        grouped[toy.tokenizer().decode(episode.prompt_ids)].append(episode)
+    return grouped
+
+
+def repeats(episodes):
+    """Programs that had already failed at an earlier visit, while their task was unsolved."""
+    count = 0
+    for own in by_prompt(episodes).values():
+        solved = min((episode.step for episode in own if episode.succeeded), default=math.inf)
+        for episode in own:
+            earlier = [other.completion_ids for other in own if other.step < episode.step <= solved]
+            count += episode.completion_ids in earlier
+    return count
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_the_search_never_grades_a_known_failure_again(tmp_path, fast):
+    searching = recorded(tmp_path, "lucid", fast_paths=fast).episodes
+    assert len(searching) == 15 * 8 and repeats(searching) == 0
+    assert not any(episode.branched for own in by_prompt(searching).values() for episode in own[:4])
+    assert repeats(recorded(tmp_path, "lucid-no-search", fast_paths=fast).episodes) > 0
+
+
+def test_solved_tasks_give_their_turns_to_unsolved_ones(tmp_path):
+    def unsolvable_share(arm):
+        counts = {prompt: len(own) for prompt, own in by_prompt(recorded(tmp_path, arm).episodes).items()}
+        return (counts["cab"] + counts["eb"]) / sum(counts.values())
+
+    assert unsolvable_share("lucid-no-focus") == 1 / 3
+    assert unsolvable_share("lucid") > 0.5
+
+
+def test_the_nights_rehearse_its_own_passes_and_nothing_else(tmp_path):
+    run = recorded(tmp_path, "lucid")
+    passes = {(prompt, tuple(e.completion_ids)) for prompt, own in by_prompt(run.episodes).items() for e in own if e.succeeded}
+    nights = by_prompt(run.nights)
+    for prompt, rows in nights.items():
+        assert all((prompt.removesuffix("ff"), tuple(row.completion_ids)) in passes for row in rows)
+        assert {row.replay_advantage for row in rows} == {1}
+    assert {prompt for prompt in nights if prompt in ANSWERS} == {prompt for prompt, _ in passes} != set()
+    assert any(prompt.endswith("ff") for prompt in nights)
+    assert set(by_prompt(recorded(tmp_path, "lucid-no-repairs").nights)) <= set(ANSWERS)
+
+
+def test_a_repair_that_passes_is_rehearsed_as_the_first_answer(tmp_path):
+    def only_repairs_pass(is_repair, **_):
+        return list(map(float, is_repair))
+
+    rows = {"prompt": ["ab", "abff"], "task_id": ["t", "t"], "is_repair": [False, True]}
+    options = {"dataset": Dataset.from_dict(rows), "reward": only_repairs_pass, "reward_range": [0, 1]}
+    run = Recorder(toy.trainer(tmp_path, arm="lucid", **options))
+    fixes = [episode.completion_ids for episode in by_prompt(run.episodes)["abff"]]
+    first_answers = by_prompt(run.nights)["ab"]
+    assert first_answers and all(row.completion_ids in fixes for row in first_answers)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
+    options = {"arm": "lucid", "reward": starts_right, "max_steps": 9, "save_strategy": "steps", "save_steps": 4}
+    whole = toy.trained(tmp_path / "whole", **options)
+    with pytest.raises(KeyboardInterrupt):
+        toy.trained(tmp_path / "cut", extra={"callbacks": [Kill()]}, **options)
+    resumed = toy.trainer(tmp_path / "cut", **options)
+    resumed.train(resume_from_checkpoint=True)
+    assert resumed.memory.state_dict() == whole.memory.state_dict()
+    assert torch.equal(toy.weights(resumed), toy.weights(whole))
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=3, max_size=3), min_size=1, max_size=20))
+def test_the_untried_probability_is_that_of_all_other_programs(programs):
+    odds = [0.5, 0.3, 0.2]
+    tried = sum(math.prod(odds[token] for token in ids) for ids in Counter(map(tuple, programs)))
+    root = tree([(ids, [math.log(odds[token]) for token in ids]) for ids in programs])
+    assert root.untried == pytest.approx(1 - tried, abs=1e-6)
