@@ -12,7 +12,7 @@ export COSMO_PROFILE := $(value PROFILE)
 export COSMO_OUT := $(value OUT)
 STUDY := $(if $(COSMO_PROFILE),--profile "$$COSMO_PROFILE") $(if $(COSMO_OUT),--out "$$COSMO_OUT")
 
-.PHONY: help install reproduce figures test lint lab prefetch bench publish lock
+.PHONY: help install reproduce figures notebooks test lint lab prefetch bench publish lock
 
 help: ## list these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-10s %s\n", $$1, $$2 }' Makefile
@@ -32,6 +32,9 @@ reproduce: $(READY) ## run a study and print the claims table [PROFILE=quick] [O
 
 figures: $(READY) ## redraw tables, figures and the report from results, with no training [PROFILE] [OUT]
 	@$(BIN)/python -m cosmo figures $(STUDY)
+
+notebooks: $(READY) ## save the published results in the committed notebooks, with no training
+	@$(BIN)/python -m cosmo.study.saved
 
 test: $(WHOLE) ## run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile

@@ -11,19 +11,25 @@ _TASKS = ("metric", "practised")  # a claim's measures, on new tasks and on prac
 
 
 def findings(comparisons: pd.DataFrame, asked: Questions | None = None) -> list[str]:
-    answers = []
-    for name, question in (asked or usual_questions()).questions.items():
+    found = list(answers(comparisons, asked or usual_questions()).values())
+    ablations = comparisons.query("question == 'ablation' and metric == 'hallucination_rate'")
+    return [*found, _parts(ablations)] if len(ablations) else found
+
+
+def answers(comparisons: pd.DataFrame, asked: Questions) -> dict[str, str]:
+    """By the name of the question."""
+    found = {}
+    for name, question in asked.questions.items():
         rows = comparisons[comparisons["question"] == name]
         rows = rows[rows["start"].isin(question.starts)] if question.starts else rows
         if question.asks and len(rows):
-            answers.append(_reaches(question, rows) if question.reach_paper_against else _is_better(question, rows))
-    ablations = comparisons.query("question == 'ablation' and metric == 'hallucination_rate'")
-    return [*answers, _parts(ablations)] if len(ablations) else answers
+            found[name] = _reaches(question, rows) if question.reach_paper_against else _is_better(question, rows)
+    return found
 
 
 def _is_better(question: Question, rows: pd.DataFrame) -> str:
     better = rows["finding"] == "better"
-    answer = "None that these runs show"
+    answer = "Not in these runs"
     if better.any():
         answer = "Yes" if better.all() else "In part"
     tallies = [

@@ -16,10 +16,9 @@ from cosmo.run.settings import Run, Tasks
 from cosmo.store.files import exclusive, read_json, write_json, write_text
 from cosmo.store.records import read_records
 from cosmo.study import claims, tables
-from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study
-from cosmo.study.findings import findings
 from cosmo.study.profile import BENCHMARKS
+from cosmo.study.prose import answer
 from cosmo.study.questions import Questions
 from cosmo.study.results import Results, spark_path
 from cosmo.tasks.benchmark import Benchmark, place
@@ -106,20 +105,28 @@ def regrade(out: Path) -> None:
             write_json(path, agreement)
 
 
-def readme_block(results: Results) -> str:
-    """The README's claims table: each claim against its main baseline."""
+def readme_blocks(results: Results) -> dict[str, str]:
+    """The README's computed passages, by the name of the comment that marks each."""
     judged = claims.judge(results)
-    main = judged[judged["baseline"] == judged["claim"].map(lambda name: claims.CLAIMS[name]["baselines"][0])]
-    table = claims.readable(main.query("verdict != 'not run' and (arm == 'cosmocore' or start != 'pretrained')"))
-    lines = [f"- {text}" for text in findings(compare_arms(results), results.questions)]
+    said = " ".join(answer.answer(judged))
     if results.unfinished:
         counts = ", ".join(f"{place(name, '', '')} {made}" for name, made in results.unfinished.items())
-        lines.insert(0, f"- **These figures are interim: the study is unfinished.** Runs made: {counts}.")
-    return tables.markdown(table) + "\n" + "\n".join(lines) + "\n"
+        said += f" **These figures are interim: the study is unfinished.** Runs made: {counts}."
+    table = tables.markdown(answer.headline_table(judged))
+    return {"answer": f"**What we found.** {said}\n", "claims": f"{answer.RULE}\n\n{table}"}
+
+
+def readme_block(results: Results) -> str:
+    return readme_blocks(results)["claims"]
 
 
 def update_readme(readme: Path, results: Results) -> None:
-    block = re.compile(r"(?<=<!-- claims -->\n).*?(?=<!-- /claims -->)", re.DOTALL)
-    text = readme.read_text(encoding="utf-8") if readme.exists() else ""
-    if block.search(text):
-        write_text(readme, block.sub(lambda _: readme_block(results), text))
+    if not readme.exists():
+        return
+    text = before = readme.read_text(encoding="utf-8")
+    for name, block in readme_blocks(results).items():
+        found = re.search(rf"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", text, re.DOTALL)
+        if found:
+            text = text[: found.start()] + block + text[found.end() :]
+    if text != before:
+        write_text(readme, text)

@@ -1,23 +1,29 @@
 """Writing a study's tables, its figures and report.html."""
 
 import base64
-import html
-import re
 from pathlib import Path
 
 import pandas as pd
 
+from cosmo.arms import PARENT
 from cosmo.store.files import atomic, write_text
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
 from cosmo.study.figures import FIGURES
-from cosmo.study.findings import findings
+from cosmo.study.prose import answer, markup, sections, words
+from cosmo.study.prose.words import WORDS
 from cosmo.study.readings import readings
 from cosmo.study.results import PUBLISHED, Results
 
-_STYLE = """body { font: 15px/1.5 system-ui, sans-serif; max-width: 80rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; font-size: 13px } img { max-width: 100% }
-th, td { text-align: left; padding: .2rem .6rem; border-bottom: 1px solid #ddd }"""
+TITLE = "Does dreaming of its failures make a code model better?"
+_STYLE = """body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 1.5rem auto; padding: 0 1rem }
+h1 { font-size: 1.6rem; margin-bottom: 0 } h2 { margin-top: 2.5rem } h4 { margin-bottom: 0 } h4 + p { margin-top: 0 }
+table { border-collapse: collapse; font-size: 14px } th, td { padding: .25rem .6rem; border-bottom: 1px solid #ddd }
+figure { margin: 1.5rem 0 } img { max-width: 100% } figcaption { font-size: 14px; color: #444 }
+details { overflow-x: auto; margin: .4rem 0 } summary { cursor: pointer }
+#ours { background: #faf3f8; border-left: 4px solid #aa4499; padding: .1rem 1rem; margin-top: 2rem }"""
+_LEARNING = ("learning_curves", "practised_curves")
+_MISTAKES = ("repairs", "puppy")
 
 
 def outputs(out: Path, figures: Path) -> list[Path]:
@@ -33,34 +39,73 @@ def write_report(results: Results, figures: Path) -> pd.DataFrame:
     stored = {"runs": results.runs, "claims": judged, "comparisons": compared, "readings": readings(results)}
     for name, table in stored.items():
         tables.write_csv(results.out / f"{name}.csv", table)
-    sections = []
+    details = {}
     for name, (caption, table) in tables.tables(results, judged, compared).items():
         if len(table):
             notes = claims.notes(judged) if name == "claims" else ()
             tables.write_table(figures / name, f"{caption}. Profile: {results.label}.", table, notes)
-            sections.append(_section(caption, table))
-    body = [
-        f"<h1>CosmoCore: {html.escape(results.label)}</h1>",
-        "<p>The kit follows the abstract of arXiv 2510.18895. The comparisons and metrics are its own.</p>",
-        sections[0],
-        *map(_paragraph, [*findings(compared, results.questions), *claims.notes(judged)]),
-        *_beside_published(results, judged),
-    ]
-    if results.records:
-        body += ["<h2>Figures</h2>", *(_draw(name, results, figures) for name in FIGURES), *sections[1:]]
-        body.append(_section("Where the runs came from", _provenance(results)))
-    left_out = results.left_out()
-    if len(left_out):
-        body.append(_section("Tasks left out of every score", left_out))
-    head = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>CosmoCore report</title>'
-    write_text(results.out / "report.html", "\n".join([head, f"<style>{_STYLE}</style>", *body, "</html>\n"]))
+            details[caption] = markup.table(table) + markup.bullets(notes)
+    drawn = {name: _draw(name, results, figures) if results.records else "" for name in FIGURES}
+    write_text(results.out / "report.html", _page(results, judged, drawn, details))
     return judged
 
 
-def _beside_published(results: Results, judged: pd.DataFrame) -> list[str]:
+def _page(results: Results, judged: pd.DataFrame, drawn: dict[str, str], details: dict[str, str]) -> str:
+    """Each figure is taken out of `drawn` where it is shown, and the appendix gets the rest."""
+    headline = drawn.pop("headline")
+    parts = {  # by anchor: the title and the text
+        "tested": ("What was tested", _tested(results)),
+        "verdicts": ("The paper's method: the verdicts", sections.verdicts(judged) + sections.questions(results, False)),
+        "readings": ("Other ways to read the paper", drawn.pop("readings")),
+        "learning": ("How the models learn", "".join(map(drawn.pop, _LEARNING))),
+        "mistakes": ("Do they get over their mistakes?", "".join(map(drawn.pop, _MISTAKES))),
+        "parts": ("Which part does the work?", _parts(results, drawn.pop("ablations"))),
+        "ours": ("Our own arm, which is not the paper's", _own_arm(results, judged, drawn.pop("own_arm"))),
+        "published": ("Your run beside the published study", _beside_published(results, judged)),
+        "appendix": ("Appendix: more figures, and all the tables", _appendix(results, drawn, details)),
+    }
+    parts = {anchor: part for anchor, part in parts.items() if part[1]}
+    contents = "".join(f'<li><a href="#{anchor}">{title}</a></li>' for anchor, (title, _) in parts.items())
+    return "\n".join(
+        [
+            f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{TITLE}</title><style>{_STYLE}</style>',
+            f"<h1>{TITLE}</h1>",
+            markup.paragraph(f"A test of the paper CosmoCore: the study `{results.label}`."),
+            f"<p><b>The claim.</b> {markup.text(answer.CLAIM)}</p>",
+            f"<p><b>What we found.</b> {markup.text(' '.join(answer.answer(judged)))}</p>",
+            headline,
+            f"<nav><b>Contents</b><ol>{contents}</ol></nav>",
+            *(
+                f'<section id="{anchor}"><h2>{number}. {title}</h2>\n{text}</section>'
+                for number, (anchor, (title, text)) in enumerate(parts.items(), 1)
+            ),
+            "</html>\n",
+        ]
+    )
+
+
+def _tested(results: Results) -> str:
+    source = "We had only the paper's abstract, so the models, the measures and the comparisons are our own choice."
+    main_arms = set(results.runs["arm"]) - set(PARENT)
+    return markup.paragraph(source) + markup.terms(WORDS["terms"]) + sections.what_was_run(results, main_arms)
+
+
+def _parts(results: Results, figure: str) -> str:
+    return figure and figure + markup.terms(words.arms(set(results.runs["arm"]) & set(PARENT)))
+
+
+def _own_arm(results: Results, judged: pd.DataFrame, figure: str) -> str:
+    if not figure:
+        return ""
+    ours = [arm for arm in results.questions.also_judged if arm in set(judged["arm"])]
+    tables_of_ours = "".join(sections.verdicts(judged, arm) for arm in ours)
+    return markup.terms(words.arms(ours)) + sections.questions(results, True) + figure + tables_of_ours
+
+
+def _beside_published(results: Results, judged: pd.DataFrame) -> str:
     published = Results(PUBLISHED)
     if results.out.resolve() == PUBLISHED.resolve() or not published.records:
-        return []
+        return ""
     keys, shown = ["claim", "where", "tasks", "arm", "against", "paper"], ["ours", "95% interval", "n", "verdict"]
     sides = [
         claims.readable(table.query("verdict != 'not run'"))
@@ -69,10 +114,21 @@ def _beside_published(results: Results, judged: pd.DataFrame) -> list[str]:
         .astype(object)
         for side, table in (("yours", judged), ("published", claims.judge(published)))
     ]
-    return [
-        _section(f"Your run beside the published study ({published.label})", sides[0].merge(sides[1], "outer", keys)),
-        _paragraph("The figures are comparable only if your profile has the published budgets, as `standard` does."),
-    ]
+    said = " ".join(answer.answer(claims.judge(published)))
+    said = f"The published study, `{published.label}`, says: {said} Its figures compare with yours only at equal budgets."
+    return markup.paragraph(said) + _folded("Row by row", markup.table(sides[0].merge(sides[1], "outer", keys)))
+
+
+def _appendix(results: Results, drawn: dict[str, str], details: dict[str, str]) -> str:
+    folded = {f"Figure: {name.replace('_', ' ')}": figure for name, figure in drawn.items() if figure}
+    more = {"Where the runs came from": _provenance(results), "Tasks left out of every score": results.left_out()}
+    details = details | {caption: markup.table(table) for caption, table in more.items() if len(table)}
+    folded |= {f"Table: {caption}": table for caption, table in details.items()}
+    return "\n".join(_folded(title, body) for title, body in folded.items())
+
+
+def _folded(title: str, body: str) -> str:
+    return f"<details><summary>{markup.text(title)}</summary>{body}</details>"
 
 
 def _draw(name: str, results: Results, folder: Path) -> str:
@@ -85,15 +141,9 @@ def _draw(name: str, results: Results, folder: Path) -> str:
     with atomic(folder / f"{name}.pdf") as draft:
         figure.savefig(draft, metadata={"CreationDate": None})
     picture = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
-    return f'<p><img alt="{html.escape(figure.get_suptitle())}" src="data:image/png;base64,{picture}"></p>'
-
-
-def _section(title: str, table: pd.DataFrame) -> str:
-    return f"<h2>{html.escape(title)}</h2>\n" + table.fillna("-").to_html(index=False, border=0, escape=True)
-
-
-def _paragraph(text: str) -> str:
-    return "<p>" + re.sub("`([^`]*)`", r"<code>\1</code>", html.escape(text)) + "</p>"
+    image = f'<img alt="{name.replace("_", " ")}" src="data:image/png;base64,{picture}">'
+    caption = f"<figcaption>{markup.text(WORDS['figures'][name])}</figcaption>"
+    return f"<figure>{image}{caption}</figure>{sections.what_to_see(name, results)}"
 
 
 def _provenance(results: Results) -> pd.DataFrame:

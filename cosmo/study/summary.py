@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cosmo.study import claims
+from cosmo.study.prose.words import change, counted
 from cosmo.study.results import PUBLISHED, Results
 
 _MEANING = {
@@ -46,15 +47,15 @@ def _main_rows(judged: pd.DataFrame) -> pd.DataFrame:
 def _found(row: Any) -> str:
     if row.verdict not in _MEANING:
         return f"- {claims.where(row)}: {row.verdict}. {row.reason}"
-    text = f"- {claims.where(row)}, {row.tasks} tasks: {_change(row.estimate)} failures"
+    text = f"- {claims.where(row)}, {row.tasks} tasks: {counted(row.estimate, 'failures')}"
     if math.isfinite(row.ci_low + row.ci_high):
-        text += f" (95% interval, over {claims.count(row)}: {_change(row.ci_low)} to {_change(row.ci_high)})"
+        text += f" (95% interval, over {claims.count(row)}: {change(row.ci_low)} to {change(row.ci_high)})"
     text += f". {_MEANING[row.verdict]}"
     if row.verdict == "inconclusive":
         text += f" A study this small could have detected {claims.detected(row)}."
     if math.isfinite(row.oracle):
         reach = "within reach" if row.within_reach else "out of reach even so"
-        text += f" Replaying the right answers (oracle) gave {_change(row.oracle)}, so the paper's figure was {reach}."
+        text += f" Replaying the right answers (oracle) gave {change(row.oracle)}, so the paper's figure was {reach}."
     return text
 
 
@@ -63,13 +64,7 @@ def _published(published: Results) -> list[str]:
     settled = rows[rows["verdict"].isin(list(_MEANING))]
     if settled.empty:
         return []
-    found = "; ".join(f"{claims.where(row)}, {_change(row.estimate)} ({row.verdict})" for row in settled.itertuples())
+    found = "; ".join(f"{claims.where(row)}, {change(row.estimate)} ({row.verdict})" for row in settled.itertuples())
     text = f"The published study, of {len(published.runs)} runs, found on new tasks: {found}."
     untested = ", ".join(claims.where(row) for row in rows.query("verdict == 'not testable'").itertuples())
     return [f"{text} It could not test whole functions of: {untested}." if untested else text]
-
-
-def _change(improvement: float) -> str:
-    if not math.isfinite(improvement):
-        return "no measurable change in"
-    return f"{abs(improvement):.0%} {'fewer' if improvement >= 0 else 'more'}"

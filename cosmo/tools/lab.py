@@ -16,6 +16,8 @@ from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Tasks
 from cosmo.store.files import atomic, cache_dir, shipped
 from cosmo.tasks.benchmark import Benchmark
 
+FRONT_PAGE = "start_here.ipynb"
+
 
 def copy_notebooks(out: Path) -> int:
     """Returns how many files were new. One that is already there is left alone: it may hold someone's work."""
@@ -29,11 +31,14 @@ def copy_notebooks(out: Path) -> int:
 
 
 def open_lab(out: Path, options: Sequence[str]) -> int:
-    print(
-        f"The notebooks are in {out}; {copy_notebooks(out)} files are new. Begin with course/1_bugs.ipynb.", flush=True
-    )
+    print(f"The notebooks are in {out}; {copy_notebooks(out)} files are new. Begin with {FRONT_PAGE}.", flush=True)
+    with atomic(out / "published-report.html") as draft:  # JupyterLab can open nothing outside its folder
+        shutil.copyfile(shipped("results/published") / "report.html", draft)
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # as in a container
-    command = [sys.executable, "-m", "jupyterlab", *as_root, f"--notebook-dir={out.resolve()}", *options]
+    command = [sys.executable, "-m", "jupyterlab", *as_root, f"--notebook-dir={out.resolve()}"]
+    if not any("default_url" in option for option in options):
+        command.append(f"--LabApp.default_url=/lab/tree/{FRONT_PAGE}")
+    command += options
     if os.name == "posix":
         os.execv(sys.executable, command)  # so that Ctrl-C reaches Jupyter alone
     return subprocess.run(command).returncode

@@ -6,34 +6,34 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cosmo.arms import PARENT
-from cosmo.study.figures.style import BANDS, band, describe, finish, grid, look, new_figure, panels, percent, rows_of_panels
-from cosmo.study.results import Results, place
+from cosmo.study.figures.style import BANDS, band, describe, finish, grid, look, name_of, new_figure, panels, percent, rows_of_panels
+from cosmo.study.results import Results
 
 SPENT = "programs graded in training"
 
 
 def learning_curves(results: Results) -> Figure:
-    figure = new_figure(results, f"Held-out hallucination rate: {BANDS}")
+    figure = new_figure(results, f"Failing programs on new tasks: {BANDS}")
     for axes, runs in panels(figure, results):
         draw_learning(axes, results, runs)
     return finish(figure)
 
 
 def practised_curves(results: Results) -> Figure:
-    figure = new_figure(results, f"Hallucination rate on the tasks that the policy practised: {BANDS}")
+    figure = new_figure(results, f"Failing programs on practised tasks: {BANDS}")
     groups = [group for group in results.groups(ablations=False) if group[1]["practised_rate"].notna().any()]
-    titles = [f"{place(*key)}\nseeds: {runs['seed'].nunique()}" for key, runs in groups]
+    titles = [f"{name_of(runs)}\nseeds: {runs['seed'].nunique()}" for _, runs in groups]
     for axes, (_, runs) in zip(grid(figure, titles), groups, strict=True):
         for arm, own in runs[runs["arm"] != "untrained"].groupby("arm", sort=False):
             band(axes, results.points(own, "practised"), "executions", "hallucination_rate", str(arm))
         _draw_untrained(axes, runs, "practised_rate")
-        axes.set(xlabel=SPENT, ylabel="hallucination rate", ylim=(0, 1.03))
+        axes.set(xlabel=SPENT, ylabel="programs that fail", ylim=(0, 1.03))
         percent(axes.yaxis)
     return finish(figure)
 
 
 def draw_learning(axes: Any, results: Results, runs: pd.DataFrame) -> None:
-    _draw(axes, results, runs, "hallucination_rate", "hallucination rate")
+    _draw(axes, results, runs, "hallucination_rate", "programs that fail")
     _draw_untrained(axes, runs, "hallucination_rate")
     percent(axes.yaxis)
     low, high = axes.get_ylim()
@@ -44,19 +44,19 @@ def draw_learning(axes: Any, results: Results, runs: pd.DataFrame) -> None:
 def ablation_curves(results: Results) -> Figure:
     figure = new_figure(results, f"Each ablation (dashed) beside the arm that it changes: {BANDS}")
     pairs = [
-        (key, arm, runs[runs["arm"].isin([arm, PARENT[arm]]) & runs["seed"].isin(runs[runs["arm"] == arm]["seed"])])
-        for key, runs in results.groups()
+        (arm, runs[runs["arm"].isin([arm, PARENT[arm]]) & runs["seed"].isin(runs[runs["arm"] == arm]["seed"])])
+        for _, runs in results.groups()
         for arm in runs["arm"].unique()
         if arm in PARENT
     ]
-    titles = [f"{arm}\n{describe(key, runs)}" for key, arm, runs in pairs]
-    for axes, (*_, runs) in zip(grid(figure, titles, 4, (3.3, 2.6)), pairs, strict=True):
+    titles = [f"{arm}\n{describe(runs)}" for arm, runs in pairs]
+    for axes, (_, runs) in zip(grid(figure, titles, 4, (3.3, 2.6)), pairs, strict=True):
         draw_learning(axes, results, runs)
     return finish(figure)
 
 
 def exploration(results: Results) -> Figure:
-    figure = new_figure(results, f"Exploration and calibration on held-out tasks: {BANDS}")
+    figure = new_figure(results, f"Exploration and calibration on new tasks: {BANDS}")
     for row, runs in rows_of_panels(figure, results, 4):
         measures = {
             "entropy": "entropy, nats a token",

@@ -9,56 +9,73 @@ from matplotlib.figure import Figure
 from cosmo.arms import PARENT
 from cosmo.study import claims as judging
 from cosmo.study.comparisons import compare_arms
-from cosmo.study.figures.curves import draw_learning
-from cosmo.study.figures.style import describe, finish, grid, look, new_figure, percent
+from cosmo.study.figures.style import finish, grid, look, new_figure, percent
+from cosmo.study.prose import answer, words
 from cosmo.study.results import Results
 
 
 def headline(results: Results) -> Figure:
-    """For the README: the first two groups' learning curves, with the level that the paper's figure would give."""
-    figure, groups = new_figure(results, "Held-out hallucination rate"), results.groups(ablations=False)[:2]
-    titles, paper = [describe(*group) for group in groups], judging.CLAIMS["hallucination"]["figure"]
-    for axes, (_, runs) in zip(grid(figure, titles, size=(5, 2.7)), groups, strict=True):
-        draw_learning(axes, results, runs)
-        uniform = runs[runs["arm"] == "uniform"]
-        if len(uniform):
-            mark = uniform["executions"].mean(), uniform["hallucination_rate"].mean() * (1 - paper)
-            axes.plot(*mark, "k*", markersize=11, label=f"the paper: {paper:.0%} below uniform")
-            axes.set_ylim(bottom=0)
+    """The README's table as a picture."""
+    rows = answer.headline_rows(judging.judge(results))
+    figure = new_figure(results, "The paper's method against replaying at random")
+    names = list(dict.fromkeys(words.setting_and_tasks(row, rows) for row in rows.itertuples()))
+    by_claim = list(rows.groupby("claim", sort=False))
+    titles = [words.WORDS["claims"][claim]["title"] for claim, _ in by_claim]
+    every = grid(figure, titles, size=(4.75, 0.5 + 0.27 * len(names)))
+    for axes, (claim, own) in zip(every, by_claim, strict=True):
+        for row in own.itertuples():
+            line = names.index(words.setting_and_tasks(row, rows))
+            if row.verdict not in words.SETTLED:
+                axes.text(0.02, line, row.verdict, va="center", fontsize=8, color="#666666")
+                continue
+            _interval(axes, row, line, label="measured, with its 95% interval")
+            if math.isfinite(row.oracle):
+                axes.plot(row.oracle, line, linestyle="none", label="when shown the answers", **look("oracle"))
+        axes.axvline(judging.CLAIMS[claim]["figure"], color="black", linestyle="--", label="the paper's figure")
+        _label(axes, names, 1.0)
+        axes.set(xlabel="worse ←   → better")
+        axes.tick_params(labelleft=axes is every[0])
     return finish(figure)
 
 
 def claims(results: Results) -> Figure:
-    table = judging.judge(results).query("verdict != 'not run'")
-    figure = new_figure(results, "The paper's claims: the relative improvement, with its 95% interval")
+    return _verdicts(results, ["cosmocore"], "The paper's method")
+
+
+def own_arm(results: Results) -> Figure:
+    return _verdicts(results, results.questions.also_judged, "Our own arm, which is not the paper's")
+
+
+def _verdicts(results: Results, arms: list[str], title: str) -> Figure:
+    table = judging.judge(results).query("verdict != 'not run' and arm in @arms")
+    figure = new_figure(results, f"{title}: the relative improvement, with its 95% interval")
     if len(table):
         (axes,) = grid(figure, [""], size=(11, 0.6 + 0.36 * len(table)))
-        texts = list(judging.readable(table).itertuples())
-        for line, (row, text) in enumerate(zip(table.itertuples(), texts, strict=True)):
+        labels = []
+        for line, row in enumerate(table.itertuples()):
             grey = {"color": "#999999", "markerfacecolor": "#999999", "label": "not testable"}
             _interval(axes, row, line, **grey if row.verdict == "not testable" else {"label": row.arm})
             axes.plot(row.paper, line, "k*", markersize=10, label="the paper's figure")
             if math.isfinite(row.oracle):
                 axes.plot(row.oracle, line, linestyle="none", label="oracle", **look("oracle"))
-            _note(axes, line, f"{text.verdict} ({text.n})")
-        names = [f"{row.claim}, {judging.where(row)}" for row in table.itertuples()]
-        if (table["tasks"] == "practised").any():
-            names = [f"{name}, {tasks}" for name, tasks in zip(names, table["tasks"], strict=True)]
-        _label(axes, [f"{name}\n{text.arm} against {text.against}" for name, text in zip(names, texts, strict=True)])
+            _note(axes, line, f"{row.verdict} ({judging.count(row)})")
+            claim = words.WORDS["claims"][row.claim]["title"]
+            labels.append(f"{claim}, against {row.baseline}\n{words.setting_and_tasks(row, table)}")
+        _label(axes, labels)
     return finish(figure)
 
 
 def ablations(results: Results) -> Figure:
     figure = new_figure(results, "Each ablation against the arm that it changes, with its 95% interval")
     table = compare_arms(results).query("question == 'ablation'")
-    metrics = {"hallucination_rate": "fewer hallucinations", "failed_repairs": "fewer failed repairs"}
+    metrics = {"hallucination_rate": "fewer failing programs", "failed_repairs": "fewer failed repairs"}
     if len(table):
         every = grid(figure, list(metrics.values()), size=(5.5, 0.8 + 0.2 * len(table)))
         for axes, metric in zip(every, metrics, strict=True):
             rows = list(table[table["metric"] == metric].itertuples())
             for line, row in enumerate(rows):
                 _interval(axes, row, line, label=f"against {PARENT[row.arm]}")
-            _label(axes, [f"{r.arm}\n{judging.where(r)}, {judging.count(r)}" for r in rows], 0.2)
+            _label(axes, [f"{r.arm}\n{words.setting(r)}, {judging.count(r)}" for r in rows], 0.2)
         every[1].tick_params(labelleft=False)
     return finish(figure)
 

@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cosmo.run.metrics import REPAIR_TRIES
-from cosmo.study.figures.style import BANDS, band, finish, grid, new_figure, percent, rows_of_panels
-from cosmo.study.results import Results, place
+from cosmo.study.figures.style import BANDS, band, finish, grid, name_of, new_figure, percent, rows_of_panels
+from cosmo.study.results import Results
 
 _SHOWN = {
     "failed_repairs": "with the error shown",
@@ -40,7 +40,7 @@ def puppy(results: Results) -> Figure:
     figure = new_figure(results, f"Does a mistake come back? Practised tasks that failed at their first visit\n{BANDS}")
     measures = {"unfixed": "tasks with no pass yet", "repeats": "programs that repeat a failure"}
     groups = [group for group in results.groups(ablations=False) if len(results.points(group[1], "visits"))]
-    titles = [f"{place(*key)}\nseeds: {runs['seed'].nunique()}" for key, runs in groups for _ in measures]
+    titles = [f"{name_of(runs)}\nseeds: {runs['seed'].nunique()}" for _, runs in groups for _ in measures]
     every = iter(grid(figure, titles, len(measures), (4.2, 2.7)))
     for _, runs in groups:
         for (measure, label), axes in zip(measures.items(), every, strict=False):

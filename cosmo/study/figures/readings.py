@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from cosmo.study import readings as table_of
 from cosmo.study.claims import CLAIMS
-from cosmo.study.figures.style import finish, grid, look, new_figure, percent
-from cosmo.study.results import Results, place
+from cosmo.study.figures.style import finish, grid, look, name_of, new_figure, percent
+from cosmo.study.results import Results
 
 #: The paper's method, its other reading of "five-fold", and replay with no affect. Each has its place in a row.
 OFFSETS = {"cosmocore": -0.24, "five-times": 0.0, "uniform-nonzero": 0.24}
@@ -18,15 +18,15 @@ REACH = 1.0
 
 
 def readings(results: Results) -> Figure:
-    title = "Fewer hallucinations, under every reading of the abstract, with 95% intervals"
-    figure = new_figure(results, f"{title}\nThe first row is the primary reading. uniform-nonzero uses no affect")
+    title = "Fewer failing programs, under every reading of the abstract, with 95% intervals"
+    figure = new_figure(results, f"{title}\nThe first row is the primary reading. uniform-nonzero uses no emotional tags")
     table = table_of.readings(results)
     table = table[table["arm"].isin(list(OFFSETS))]
     rows = [row for row in product(table_of.BASELINES, table_of.MEASURES) if row[0] in set(table["baseline"])]
     places = list(table.groupby(["experiment", "start", "variant", "setting"], sort=False))
     kinds = [tasks for tasks in ("new", "practised") if tasks in set(table["tasks"])]
-    panels = [(key, own[own["tasks"] == tasks], tasks) for tasks in kinds for key, own in places]
-    titles = [f"{place(*key)}\n{tasks} tasks" for key, _, tasks in panels]
+    panels = [(name_of(own), own[own["tasks"] == tasks], tasks) for tasks in kinds for _, own in places]
+    titles = [f"{name}\n{tasks} tasks" for name, _, tasks in panels]
     every = grid(figure, titles, len(places), (3.2, 1.0 + 0.3 * len(rows)))
     for number, (axes, (_, own, _)) in enumerate(zip(every, panels, strict=True)):
         _draw(axes, own, rows)

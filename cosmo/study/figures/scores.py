@@ -12,9 +12,9 @@ from cosmo.study.stats import margin
 
 
 def main_results(results: Results) -> Figure:
-    figure = new_figure(results, "Held-out scores: each seed (grey), the mean and, with 3+ seeds, its 95% interval")
+    figure = new_figure(results, "Scores on new tasks: each seed (grey), the mean and, with 3+ seeds, its 95% interval")
     for (failing, greedy, repairs), runs in rows_of_panels(figure, results, 3):
-        _dots(failing, runs, "hallucination_rate", "hallucination rate (lower is better)", 1)
+        _dots(failing, runs, "hallucination_rate", "programs that fail (lower is better)", 1)
         _dots(greedy, runs, "pass_at_1", "greedy pass@1 (higher is better)", 1)
         _dots(repairs, runs, "failed_repairs", "failed repairs (lower is better)", REPAIR_TRIES)
         percent(failing.xaxis)
@@ -32,7 +32,7 @@ def cost(results: Results) -> Figure:
 
 
 def outcomes(results: Results) -> Figure:
-    figure = new_figure(results, "What happens to held-out programs sampled at temperature 1")
+    figure = new_figure(results, "What happens to programs for new tasks, sampled at temperature 1")
     for axes, runs in panels(figure, results):
         records = [results.records[name] for name in runs["run"]]
         rows = [{"arm": "untrained", **record.before.outcomes} for record in records]

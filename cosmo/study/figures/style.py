@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cosmo.arms import PARENT
 from cosmo.outcomes import OUTCOMES
-from cosmo.study.results import Results, place
+from cosmo.study.prose import words
+from cosmo.study.results import Results
 from cosmo.study.stats import margin
 
 ARM_STYLE = {
@@ -50,10 +51,14 @@ def new_figure(results: Results, title: str) -> Figure:
     return figure
 
 
-def describe(key: tuple[Any, ...], runs: pd.DataFrame) -> str:
+def name_of(runs: pd.DataFrame) -> str:
+    return words.setting(next(runs.itertuples()))
+
+
+def describe(runs: pd.DataFrame) -> str:
     counts = runs.groupby("arm")["seed"].nunique()
     seeds = "-".join(map(str, sorted({counts.min(), counts.max()})))
-    return f"{place(*key)}\nseeds: {seeds}, held-out tasks: {runs.drop_duplicates('fold')['held_out_tasks'].sum()}"
+    return f"{name_of(runs)}\nseeds: {seeds}, new tasks: {runs.drop_duplicates('fold')['held_out_tasks'].sum()}"
 
 
 def grid(figure: Figure, titles: Sequence[str], columns: int = 3, size: tuple[float, float] = (4.4, 3.3)) -> list[Any]:
@@ -70,13 +75,13 @@ def grid(figure: Figure, titles: Sequence[str], columns: int = 3, size: tuple[fl
 def panels(figure: Figure, results: Results) -> Iterator[tuple[Any, pd.DataFrame]]:
     """A panel for each group of runs, with its main arms."""
     groups = results.groups(ablations=False)
-    return zip(grid(figure, [describe(*group) for group in groups]), (runs for _, runs in groups), strict=True)
+    return zip(grid(figure, [describe(runs) for _, runs in groups]), (runs for _, runs in groups), strict=True)
 
 
 def rows_of_panels(figure: Figure, results: Results, columns: int) -> Iterator[tuple[list[Any], pd.DataFrame]]:
     """A row of panels for each group of runs, with its main arms."""
     groups = results.groups(ablations=False)
-    every = grid(figure, [describe(*group) for group in groups for _ in range(columns)], columns, (3.5, 2.7))
+    every = grid(figure, [describe(runs) for _, runs in groups for _ in range(columns)], columns, (3.5, 2.7))
     return ((every[row * columns : (row + 1) * columns], runs) for row, (_, runs) in enumerate(groups))
 
 
