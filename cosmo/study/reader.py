@@ -8,14 +8,17 @@ from IPython.display import HTML, Image, display
 from matplotlib.figure import Figure
 
 from cosmo.arms import PARENT
+from cosmo.grading.grader import Grader
 from cosmo.run.settings import Tasks
 from cosmo.store.records import read_records
 from cosmo.study import claims
 from cosmo.study.figures import FIGURES
 from cosmo.study.figures.diagram import diagram
 from cosmo.study.prose import answer, markup, sections, words
+from cosmo.study.prose.observations import OBSERVATIONS
 from cosmo.study.results import PUBLISHED, Results
 from cosmo.tasks.benchmark import KINDS, Benchmark
+from cosmo.tasks.code_task import CodeTask
 
 MOST_PIXELS = 950  # wide: a notebook shows no more, and saves every picture
 
@@ -35,10 +38,14 @@ class Reader:
         return claims.judge(self.results)
 
     def claim(self) -> None:
-        _show(f"<p><b>The claim.</b> {markup.text(answer.CLAIM)}</p>")
+        _show(markup.titled("The claim", answer.CLAIM))
 
-    def answer(self) -> None:
-        _show(f"<p><b>What we found.</b> {markup.text(' '.join(answer.answer(self.judged)))}</p>")
+    def answer(self, title: str = "What we found") -> None:
+        _show(markup.titled(title, " ".join(answer.answer(self.judged))))
+
+    def observations(self, figure: str, title: str) -> None:
+        """What a figure shows, without the figure."""
+        _show(markup.titled(title, " ".join(OBSERVATIONS[figure](self.results))))
 
     def diagram(self) -> None:
         _show_figure(diagram(), "The paper's method, as a loop of writing, testing, tagging and replaying")
@@ -85,14 +92,24 @@ class Reader:
                     return
 
 
+def show_attempts(task: CodeTask, *answers: str) -> None:
+    """Grade these answers in the sandbox, and display each program with its verdict."""
+    with Grader() as grader:
+        graded = grader.grade([task] * len(answers), answers)
+    _show("\n".join(_attempt(one.code, one.verdict.error) for one in graded))
+
+
+def _attempt(code: str, error: str) -> str:
+    return markup.paragraph(f"This one fails ({error}):" if error else "This one passes:") + markup.program(code)
+
+
 def _two_programs(experiment: str, task_id: str, samples: pd.DataFrame) -> str:
     failing, passing = (samples[samples["passed"] == passed].iloc[0] for passed in (False, True))
     parts = [markup.paragraph(f"The task `{task_id}`, and two programs that one trained model wrote for it.")]
     if experiment in KINDS and KINDS[experiment].shareable:  # a function's program holds its own request
         benchmark = Benchmark(Tasks(benchmark=experiment))
         parts.append(f"<blockquote>{markup.text(benchmark.request(benchmark.get(task_id)))}</blockquote>")
-    parts += [markup.paragraph(f"This one fails ({failing['error']}):"), markup.program(failing["executed"])]
-    return "\n".join([*parts, markup.paragraph("This one passes:"), markup.program(passing["executed"])])
+    return "\n".join([*parts, _attempt(failing["executed"], failing["error"]), _attempt(passing["executed"], "")])
 
 
 def _show(page: str) -> None:

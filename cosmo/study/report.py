@@ -71,8 +71,8 @@ def _page(results: Results, judged: pd.DataFrame, drawn: dict[str, str], details
             f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{TITLE}</title><style>{_STYLE}</style>',
             f"<h1>{TITLE}</h1>",
             markup.paragraph(f"A test of the paper CosmoCore: the study `{results.label}`."),
-            f"<p><b>The claim.</b> {markup.text(answer.CLAIM)}</p>",
-            f"<p><b>What we found.</b> {markup.text(' '.join(answer.answer(judged)))}</p>",
+            markup.titled("The claim", answer.CLAIM),
+            markup.titled("What we found", " ".join(answer.answer(judged))),
             headline,
             f"<nav><b>Contents</b><ol>{contents}</ol></nav>",
             *(

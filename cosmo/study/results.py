@@ -117,6 +117,11 @@ class Results:
         return pd.DataFrame(rows, columns=RUN_COLUMNS)
 
     @property
+    def exists(self) -> bool:
+        """Whether any experiment has got to its end, even if only to find that it could not run."""
+        return bool(self.profile)
+
+    @property
     def label(self) -> str:
         return f"{self.profile}, unfinished" if self.unfinished else self.profile
 

@@ -17,6 +17,10 @@ def paragraph(words: str) -> str:
     return f"<p>{text(words)}</p>"
 
 
+def titled(title: str, words: str) -> str:
+    return f"<p><b>{text(title)}.</b> {text(words)}</p>"
+
+
 def bullets(lines: Iterable[str]) -> str:
     items = "".join(f"<li>{text(line)}</li>" for line in lines)
     return f"<ul>{items}</ul>" if items else ""
