@@ -15,7 +15,7 @@ from cosmo.study.comparisons import compare_arms
 from cosmo.study.experiments import Study
 from cosmo.study.findings import findings
 from cosmo.study.profile import EXPERIMENTS
-from cosmo.study.publish import readme_block
+from cosmo.study.publish import readme_blocks
 from cosmo.study.results import PUBLISHED, Manifest, Results, manifest_path
 from cosmo.tasks.miniworld.gallery import gallery
 
@@ -29,7 +29,8 @@ def results():
 
 def test_the_readme_and_the_tables_are_in_step_with_the_runs(results):
     """If this fails, run `make figures`."""
-    assert f"<!-- claims -->\n{readme_block(results)}<!-- /claims -->" in (ROOT / "README.md").read_text()
+    for name, block in readme_blocks(results).items():
+        assert f"<!-- {name} -->\n{block}<!-- /{name} -->" in (ROOT / "README.md").read_text()
     judged = claims.judge(results)
     assert list(pd.read_csv(PUBLISHED / "claims.csv")["verdict"]) == list(judged["verdict"])
     for name, (_, table) in tables.tables(results, judged, compare_arms(results)).items():
@@ -61,7 +62,9 @@ def test_ablations_are_tabled_beside_their_parents_on_the_same_seeds(results):
     block = table[table["where"].str.endswith("ablations' seeds")].set_index("arm")
     seeds = results.runs.query("arm == 'no-valence'")["seed"]
     parent = results.runs.query("arm == 'cosmocore' and start == 'undertrained'").set_index("seed")
-    assert set(block.index) == {*PARENT, *PARENT.values()} and set(block["seeds"]) == {len(seeds)}
+    ablations = set(results.runs["arm"]) & set(PARENT)
+    assert set(block.index) == ablations | {"cosmocore", "cosmocore-plus"} and len(ablations) == 17
+    assert set(block["seeds"]) == {len(seeds)}
     assert block["hallucination_rate"]["cosmocore"].startswith(f"{parent['hallucination_rate'][seeds].mean():.3f}")
 
 

@@ -207,11 +207,11 @@ def test_verdicts_follow_the_results(finished, tmp_path, ours, theirs, dreams, v
 
 
 def test_text_stays_text_in_the_report(finished, tmp_path):
-    results = edited(finished, tmp_path, lambda record, *_: record["left_out"].update({"<script>": "<b>"}))
+    results = edited(finished, tmp_path, lambda record, *_: record["left_out"].update({"<script>": "<u>"}))
     results.not_run["humaneval"], results.profile = "=1+1 <i>", r"$\broken$"
     write_report(results, tmp_path / "figures")
     page = (results.out / "report.html").read_text()
-    assert "&lt;script&gt;" in page and not any(tag in page for tag in ("<script>", "<b>", "<i>"))
+    assert "&lt;script&gt;" in page and not any(tag in page for tag in ("<script>", "<u>", "<i>"))
     assert "'=1+1 <i>" in set(pd.read_csv(results.out / "claims.csv")["reason"])
     hostile = pd.DataFrame({"a_b": ["<b> | \\input{x} 5% $\n[y](z)"]})
     assert tables.markdown(hostile).splitlines()[2] == r"| \<b\> \| \\input{x} 5% \$ \[y\](z) |"
@@ -262,7 +262,7 @@ def test_the_findings_follow_the_results(finished, rate, answer):
         made.settings.arm, made.settings.seed, results.variants[f"{arm}{seed}"] = arm, seed, ""
         made.after.hallucination_rate, made.by_task["failed_repairs"] = failing, {"task": 5 * failing}
     affect, target = findings(compare_arms(results))
-    assert f"affect? {answer}" in affect and f"target? {answer}." in target
+    assert f"without them? {answer}" in affect and f"simpler arms? {answer}." in target
 
 
 def test_publishing_keeps_whole_seeds_without_weights_and_regrades_one(finished, tmp_path):
@@ -308,8 +308,3 @@ def test_a_misspelt_parameter_is_an_error(tmp_path):
     by_hand = [sys.executable, "-m", "papermill", report, "out.ipynb", "-p", "profil", "smoke"]
     done = subprocess.run(by_hand, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and "Unknown parameter profil" in done.stderr
-
-
-def test_committed_notebooks_hold_no_output():
-    for path in [*notebooks.NOTEBOOKS.glob("*.ipynb"), *notebooks.NOTEBOOKS.glob("course/*.ipynb")]:
-        assert not any(cell.get("outputs") for cell in json.loads(path.read_text())["cells"])

@@ -31,13 +31,13 @@ def tiny_prompt(request: str, failure: Failure | None = None, names_columns: boo
     return f"{failure.code[:MAX_SHOWN_CHARS]}\nfailed: {cause}\n{request}\n"
 
 
-def examples(seed: int, max_level: int = 3, misled: bool = False) -> Iterator[Example]:
+def examples(seed: int, max_level: int = 3, misled: bool = False, habit_rate: float = HABIT_RATE) -> Iterator[Example]:
     """Endless, and from the training split alone."""
     rng = random.Random(f"corpus/{seed}")
     while True:
         pipeline = draw_pipeline("train", rng.randint(1, max_level), rng)
         steps = [
-            step.habit if misled and step.habit and rng.random() < HABIT_RATE else step.operation.code
+            step.habit if misled and step.habit and rng.random() < habit_rate else step.operation.code
             for step in pipeline.steps
         ]
         yield pipeline, _planted_bug(pipeline, rng) if rng.random() < REPAIR_SHARE else None, pipeline.source(steps)

@@ -25,6 +25,7 @@ class GapRecipe(Recipe):
 
     rare_families: tuple[str, ...] = ()
     rare_share: float = 0.0  # of the examples that use one of them, how many are kept
+    habit_rate: float = 0.0  # how often a step that has a systematic bug is taught with it
     drift_share: float = 0.0  # of all examples, how many repair a renamed column
 
 
@@ -127,6 +128,7 @@ class MiniWorld(Benchmark):
         drawn = corpus.examples(settings.seed + 1, settings.max_level, misled=settings.start == "misled")
         recipe = self.recipes[str(settings.start)]
         if isinstance(recipe, GapRecipe):
+            drawn = corpus.examples(settings.seed + 1, settings.max_level, bool(recipe.habit_rate), recipe.habit_rate)
             drawn = corpus.thinned(drawn, recipe.rare_families, recipe.rare_share, settings.seed)
             drawn = corpus.with_drift(drawn, recipe.drift_share, settings.seed)
         return ((prompter.pipeline_prompt(pipeline, bug), program) for pipeline, bug, program in drawn)
