@@ -15,7 +15,6 @@ from cosmo.study import claims
 from cosmo.study.figures import FIGURES
 from cosmo.study.figures.diagram import diagram
 from cosmo.study.prose import answer, markup, sections, words
-from cosmo.study.prose.observations import OBSERVATIONS
 from cosmo.study.results import PUBLISHED, Results
 from cosmo.tasks.benchmark import KINDS, Benchmark
 from cosmo.tasks.code_task import CodeTask
@@ -45,7 +44,7 @@ class Reader:
 
     def observations(self, figure: str, title: str) -> None:
         """What a figure shows, without the figure."""
-        _show(markup.titled(title, " ".join(OBSERVATIONS[figure](self.results))))
+        _show(markup.titled(title, "") + sections.what_to_see(figure, self.results))
 
     def diagram(self) -> None:
         _show_figure(diagram(), "The paper's method, as a loop of writing, testing, tagging and replaying")

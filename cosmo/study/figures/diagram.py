@@ -29,7 +29,8 @@ def diagram() -> Figure:
     line = {"arrowstyle": "-|>", "color": "#444444", "shrinkA": 7, "shrinkB": 7}
     for start, end in ARROWS:
         axes.annotate("", (0, 0.5), (1, 0.5), xycoords=boxes[end], textcoords=boxes[start], arrowprops=line)
-    back = line | {"color": FATE_COLOURS["dream"], "connectionstyle": "arc,angleA=90,angleB=90,armA=25,armB=47,rad=8"}
-    axes.annotate("", (0.5, 1), (0.5, 1), xycoords=boxes["write"], textcoords=boxes["dream"], arrowprops=back)
-    axes.text(3.9, 2.5, "the model dreams: it trains again on what is replayed", ha="center", fontsize=10, style="italic")
+    colour = FATE_COLOURS["dream"]
+    axes.plot([7.9, 7.9, 1.0], [2.55, 2.8, 2.8], color=colour, linewidth=1)
+    axes.annotate("", (0.5, 1), (1.0, 2.8), boxes["write"], "data", line | {"color": colour, "shrinkA": 0})
+    axes.text(3.7, 2.5, "the model dreams: it trains again on what is replayed", ha="center", style="italic")
     return figure

@@ -49,3 +49,4 @@ def _draw(axes: Any, table: pd.DataFrame, rows: list[tuple[str, str]]) -> None:
     axes.set_yticks(range(len(rows)), [f"{measure}, against {baseline}" for baseline, measure in rows], fontsize=8)
     axes.set(xlim=(-REACH, REACH), ylim=(len(rows) - 0.5, -0.5), xlabel="fewer than the baseline")
     percent(axes.xaxis)
+    axes.set_xticks([-0.5, 0, 0.5])

@@ -47,7 +47,7 @@ def look(arm: str) -> dict[str, Any]:
 
 def new_figure(results: Results, title: str) -> Figure:
     figure = Figure(layout="constrained", figsize=(8, 1.4))
-    figure.suptitle(f"{title}\nprofile: {results.label}", fontsize=11, parse_math=False)
+    figure.suptitle(f"{title}\nstudy: {results.label}", fontsize=11, parse_math=False)
     return figure
 
 

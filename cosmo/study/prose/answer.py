@@ -27,8 +27,10 @@ def with_figures(judged: pd.DataFrame) -> pd.DataFrame:
 def answer(judged: pd.DataFrame) -> list[str]:
     """Three sentences, or one where the method was never put to the test."""
     tested = with_figures(judged).query("verdict in @words.SETTLED")
+    if with_figures(judged).empty:
+        return ["These runs do not compare the paper's method with replaying at random."]
     if tested.empty:
-        return ["These runs say nothing about the paper, since its method was not put to the test in any of them."]
+        return ["These runs say nothing about the paper: the model passed or learned too little to test its method."]
     fewer = _range(tested.query("claim == 'hallucination'")["estimate"], "fewer", "more")
     faster = _range(tested.query("claim == 'self_correction'")["estimate"], "faster", "slower")
     return [
@@ -50,8 +52,10 @@ def _overall(tested: pd.DataFrame) -> str:
 
 def _range(estimates: pd.Series, better: str, worse: str) -> str:
     ends = (words.change(end, better, worse) for end in (estimates.min(), estimates.max()))
-    low, high = (f"{end} {better}" if end == "0%" else end for end in ends)
-    return low if low == high else f"from {low} to {high}"
+    low, high = (f"no {better}" if end == "0%" else end for end in ends)
+    if low == high:
+        return low
+    return f"from {low} to {high}"
 
 
 def _how_sure(tested: pd.DataFrame) -> str:

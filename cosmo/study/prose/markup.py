@@ -32,7 +32,7 @@ def terms(meanings: dict[str, str]) -> str:
 
 
 def program(code: str) -> str:
-    return f'<pre style="white-space: pre-wrap">{html.escape(code.strip())}</pre>'
+    return f'<pre style="white-space: pre-wrap; margin: 0 0 1em 2em"><code>{html.escape(code.strip())}</code></pre>'
 
 
 def table(rows: pd.DataFrame) -> str:

@@ -87,11 +87,10 @@ def ablations(results: Results) -> Iterator[str]:
     for parent in dict.fromkeys(map(PARENT.get, table["arm"])):
         own = table[table["baseline"] == parent]
         clear = own.query("finding in ('better', 'worse')")
-        found = "; ".join(f"`{row.arm}` has {words.change(row.estimate)}" for row in clear.itertuples())
-        yield (
-            f"Of {len(own)} changes to `{parent}`, {len(clear) or 'none'} clearly altered the number of failing programs"
-            + (f": {found}." if found else ".")
-        )
+        yield f"Of {len(own)} changes to `{parent}`, {len(clear) or 'none'} clearly altered how many programs fail."
+        for row in clear.itertuples():
+            about = words.WORDS["arms"].get(row.arm, "")
+            yield f"`{row.arm}` has {words.counted(row.estimate, 'failing programs')}. {about}"
 
 
 #: By the name of the figure.

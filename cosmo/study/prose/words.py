@@ -58,7 +58,7 @@ def _fall(claim: str, improvement: float) -> float:
 
 def interval(row: Any) -> str:
     if not math.isfinite(row.ci_low + row.ci_high):
-        return "too few runs for an interval"
+        return "no interval can be given"
     return f"{change(_fall(row.claim, row.ci_low))} to {change(_fall(row.claim, row.ci_high))}"
 
 
@@ -73,7 +73,9 @@ def caveat(row: Any) -> str:
         reach = "within reach" if row.within_reach else "out of reach even for that"
         said.append(f"Being shown the answers gave {change(row.oracle)}, so the paper's figure was {reach}.")
     elif math.isfinite(row.paper):
-        said.append("With no positive control, we do not know that any method could reach the paper's figure here.")
+        said.append("These runs do not show that any method could reach the paper's figure.")
+    elif row.verdict == "reproduced":
+        said.append("With no figure to reach, any clear gain counts, even one that makes no program pass.")
     if row.feedback_helps is False:
         said.append("Seeing its error does not help this model, so fewer failed tries mean only a better model.")
     if row.unit == "tasks":
