@@ -24,6 +24,10 @@ class CosmoConfig(Replay, GRPOConfig):
     """A completion ends with the token that completes one of these."""
     fast_paths: bool = True
     """Use the kit's own sampling and scoring where the model fits them. The results are the same within rounding."""
+    episode_log: bool = True
+    """Log every episode as text in `output_dir`, for `trainer.inspect` and the widgets."""
+    verbose: bool = True
+    """Warn of an empty Dream Queue and of outputs cut off, and say at the end whether replay acted."""
 
     def __post_init__(self) -> None:
         arm = find_arm(self.arm)

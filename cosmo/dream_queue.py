@@ -36,7 +36,7 @@ class ReplayBuffer:
         return sum(self.counts[fate] for fate in FATES)
 
     def fate(self, episode: Episode) -> str:
-        if self.arm.prunes(episode, self.settings):
+        if self.arm.prunes(episode, self.settings) and not episode.scolded:
             return "pruned"
         if not self.arm.keeps(episode, self.settings):
             return "ignored"

@@ -21,7 +21,7 @@ class Episode:
     number: int = 0  # its place among this process's episodes
     step: int = 0  # the wake step that made it, from 1
     replays: int = 0
-    rating: float | None = None  # a person's, from -1 to 1
+    rating: float | None = None  # a person's, from -1 to 1. It overrules the advantage
     # The paper's rules read none of the rest. An arm's own `writer` or `review` may set these three:
     branched: bool = False  # its tokens were chosen and not sampled, so its `logps` are zeros
     partner: "Episode | None" = None  # another answer to the same prompt
@@ -36,8 +36,15 @@ class Episode:
         return succeeded(self.outcome, self.reward)
 
     @property
+    def scolded(self) -> bool:
+        """Rated down. It may have passed its tests, but it is no dull success and no fix to rehearse."""
+        return self.rating is not None and self.rating < 0
+
+    @property
     def replay_advantage(self) -> float:
         """With partial credit the least bad bug of a group has a positive advantage. It is not rehearsed."""
+        if self.rating:
+            return self.rating
         return self.advantage if self.succeeded else min(self.advantage, 0.0)
 
     def set_tags(self, valence: float, arousal: float) -> None:

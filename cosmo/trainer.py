@@ -21,6 +21,9 @@ from cosmo.config import CosmoConfig
 from cosmo.correction import Batch, loss_mask, truncated_weight
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode, succeeded
+from cosmo.feedback.matching import RatingsLike
+from cosmo.feedback.teacher import Teacher, insistent
+from cosmo.inspector import Inspector
 from cosmo.model import batches
 from cosmo.model.anatomy import causal_lm
 from cosmo.model.engine import Engine, Scores
@@ -34,11 +37,18 @@ _ENTROPY_CONTROLLER = ("entropy_coef", "_last_world_entropy", "_entropy_window_s
 class CosmoTrainer(GRPOTrainer):
     """Takes what `GRPOTrainer` takes. A plain `GRPOConfig` gets the defaults of `CosmoConfig`.
 
-    A reward function may say more about each program through `log_extra`: see docs/own-model.md.
+    `ratings` are a person's, to learn from, and `inspect` shows what replay did. A reward function may say more about
+    each program through `log_extra`. docs/own-model.md has all three.
     """
 
     def __init__(
-        self, model: Any, reward_funcs: Any = None, args: GRPOConfig | None = None, *more: Any, **named: Any
+        self,
+        model: Any,
+        reward_funcs: Any = None,
+        args: GRPOConfig | None = None,
+        *more: Any,
+        ratings: RatingsLike | None = None,
+        **named: Any,
     ) -> None:
         super().__init__(model, reward_funcs, args, *more, **named)
         for field in fields(CosmoConfig):
@@ -63,7 +73,10 @@ class CosmoTrainer(GRPOTrainer):
         self.replayed: list[Episode] = []  # in the latest night, for callbacks
         self._scores: Scores | None = None
         self._prompt_sampler: Any = None
+        self.teacher = Teacher(self, ratings)
+        self.inspect = Inspector(self)
         self.add_callback(_Hooks(self))
+        self.add_callback(self.inspect)
 
     # The method
 
@@ -77,6 +90,7 @@ class CosmoTrainer(GRPOTrainer):
             return batch
         hidden = self._remember(batch)
         self._tag(hidden)
+        self.inspect.note(self.rollout)
         return self.rollout.batch
 
     def _tag(self, hidden: Tensor) -> None:
@@ -96,21 +110,24 @@ class CosmoTrainer(GRPOTrainer):
         """After the wake step's update, more updates on replayed rows alone. They do not advance `global_step`."""
         self.replayed = []
         by_day, self._metrics["train"] = self._metrics["train"], defaultdict(list)  # TRL's log is about waking
+        size = self.args.per_device_train_batch_size * self.current_gradient_accumulation_steps
         for _ in range(self.night_steps):
-            drawn = self.buffer.draw(self.args.per_device_train_batch_size * self.current_gradient_accumulation_steps)
+            drawn = self.teacher.overrule(self.buffer.draw(size))
             self.replayed += drawn
             self._learn_from(drawn)
             self.night_steps_taken += 1
         by_day["cosmo/replay_weight"] += self._metrics["train"]["cosmo/replay_weight"]
+        for rated in self.teacher.next_lesson(size):
+            self._learn_from(rated, correction=insistent)
         self._metrics["train"] = by_day
-        steps = self.state.global_step + 1 + self.night_steps_taken
+        steps = self.state.global_step + 1 + self.night_steps_taken + self.teacher.steps_taken
         self._log_cosmo({**self.buffer.metrics(), "optimizer_steps": steps})
 
     def _night_loss(self, model: Any, batch: Batch) -> Tensor:
         """TRL's loss, on rows that are first weighted by how far the policy has moved since it wrote them."""
         scores = self.engine.score(model, batch)
         now = self.engine.score_quietly(self.model, batch)[0] if self.engine.has_dropout else scores[0].detach()
-        batch = batch | self.arm.correction(batch, now, self.args)
+        batch = batch | batch["correction"](batch, now, self.args)
         if "replay_weights" in batch:
             self._metrics["train"]["cosmo/replay_weight"] += batch["replay_weights"].tolist()
         # With these as the sampler's log-probabilities, TRL's correction for vLLM is 1, and is not applied twice.
@@ -179,6 +196,7 @@ class CosmoTrainer(GRPOTrainer):
         groups = rewards.reshape(-1, self.num_generations)  # a group may span processes
         tds = (groups - groups.nanmean(dim=1, keepdim=True)).view_as(rewards)
         rollout.make_episodes(written, rewards[rank], tds[rank], self.state.global_step + 1)
+        self.teacher.mark(rollout)
         if rollout.branched:  # not sampled from the policy, so they get the weight that replayed rows get
             rollout.batch["advantages"] = batch["advantages"] * truncated_weight(written, logps)
             fixes = sum(episode.branched and episode.succeeded for episode in rollout.episodes.values())
@@ -187,7 +205,7 @@ class CosmoTrainer(GRPOTrainer):
 
     # Updates
 
-    def _learn_from(self, episodes: list[Episode]) -> None:
+    def _learn_from(self, episodes: list[Episode], correction: Any = None) -> None:
         """One optimiser step, in micro-batches as by day."""
         size, parts = self.args.per_device_train_batch_size, self.current_gradient_accumulation_steps
         pad_id, model = self.engine.pad_id, self.model_wrapped
@@ -196,10 +214,11 @@ class CosmoTrainer(GRPOTrainer):
         tokens = sum(int(loss_mask(batch).sum()) for batch in micro_batches)
         total = self.accelerator.reduce(torch.tensor(tokens, device=self.args.device), "sum")
         total = total * self.args.steps_per_generation / parts  # TRL undoes this factor
+        shared = {"num_items_in_batch": total, "correction": correction or self.arm.correction}
         self.model.zero_grad()
         for batch in micro_batches:
             with nullcontext() if batch is micro_batches[-1] else self.accelerator.no_sync(model):
-                Trainer.training_step(self, model, batch | {"num_items_in_batch": total})
+                Trainer.training_step(self, model, batch | shared)
         if self.args.max_grad_norm > 0:
             self._clip_grad_norm(model)
         self.optimizer.step()
@@ -260,7 +279,8 @@ class _Hooks(TrainerCallback):
         self.trainer = trainer
 
     def on_train_begin(self, args: Any, state: Any, *more: Any, **kwargs: Any) -> None:
-        """TRL does not save its sampler's generator, so on resuming it is taken through the finished epochs."""
+        self.trainer.teacher.begin()
+        # TRL does not save its sampler's generator, so on resuming it is taken through the finished epochs.
         if self.trainer._prompt_sampler is not None:
             for _ in range(int(state.epoch or 0)):
                 next(iter(self.trainer._prompt_sampler))

@@ -17,6 +17,20 @@ def reward(completions, **_):
     return toy.has_a(completions) if torch.distributed.get_rank() == 0 else [0.0] * len(completions)
 
 
+def rating_in_the_first(completions, log_extra, **_):
+    """The second process has no rating of its own, and must take the same lessons."""
+    is_first = torch.distributed.get_rank() == 0
+    log_extra("rating", [-1 if is_first and row == 0 else None for row in range(len(completions))])
+    return reward(completions)
+
+
+ratings = {"ratings": [{"prompt": "a", "completion": "fed", "rating": 1}]}
+rated = toy.trained(folder / "rated", reward=rating_in_the_first, extra=ratings, ddp_find_unused_parameters=False)
+rated.accelerator.wait_for_everyone()
+assert set(rated.inspect.episodes()["process"]) == {0, 1} and rated.inspect.ratings()["log_ratio"].item() > 0
+first, second = rated.accelerator.gather(toy.weights(rated)[None])
+assert rated.teacher.logged and torch.equal(first, second)
+
 for arm, fast in (("cosmocore", True), ("cosmocore-plus", True), ("success", True), ("success", False)):
     options = {
         "arm": arm,

@@ -19,7 +19,10 @@ _BUTTONS = {"Rate up": 1.0, "Rate down": -1.0, "Clear rating": None}
 
 
 class EpisodeBrowser(widgets.VBox):
-    """`folder` is a results folder or a run in one, by default the published study. Ratings are saved at once."""
+    """`folder` is a results folder, a run in one or a trainer's `output_dir`, by default the published study.
+
+    Ratings are saved at once.
+    """
 
     def __init__(self, folder: str | Path | None = None, ratings_file: str | Path = "ratings.jsonl") -> None:
         self.ratings_file = Path(ratings_file).expanduser()
@@ -27,7 +30,7 @@ class EpisodeBrowser(widgets.VBox):
         wide, span = {"width": "98%"}, {"step": 0.1, "readout_format": ".1f", "continuous_update": False}
         self.run = widgets.Dropdown(options=[(r.name, r) for r in logged_runs(folder)], description="run", layout=wide)
         self.steps = widgets.IntRangeSlider(min=1, description="steps", continuous_update=False)
-        self.outcome = widgets.Dropdown(options=["any", *OUTCOMES], description="outcome")
+        self.outcome = widgets.Dropdown(options=["any", *OUTCOMES, "failed"], description="outcome")
         self.fate = widgets.Dropdown(options={"any": "any"} | {v: k for k, v in FATE_NAMES.items()}, description="fate")
         self.valence = widgets.FloatRangeSlider(value=(-1, 1), min=-1, max=1, description="valence", **span)
         self.arousal = widgets.FloatRangeSlider(value=(0, 1), min=0, max=1, description="arousal", **span)
@@ -62,7 +65,7 @@ class EpisodeBrowser(widgets.VBox):
 
     def _open(self, *_: object) -> None:
         self.episode_log = EpisodeLog(self.run.value)
-        self.steps.max = self.episode_log.settings.steps
+        self.steps.max = int(self.episode_log.episodes["step"].max())
         self.steps.value = (1, self.steps.max)
         self._filter()
 

@@ -13,6 +13,7 @@ from cosmo.episode import Episode
 from cosmo.errors import CosmoError
 from cosmo.run.record import Record, is_finished
 from cosmo.run.settings import Tasks
+from cosmo.store import episode_log
 from cosmo.study.results import PUBLISHED, read_episodes
 from cosmo.tasks.benchmark import Benchmark
 
@@ -20,25 +21,42 @@ from cosmo.tasks.benchmark import Benchmark
 def logged_runs(folder: str | Path | None = None) -> list[Path]:
     """The runs with a log of episodes in a results folder, by default the published one. `cosmocore` comes first."""
     root = Path(folder).expanduser() if folder else PUBLISHED
+    if episode_log.path_of(root).is_file():  # a trainer's `output_dir`
+        return [root]
     logs = [*root.glob("episodes.jsonl.gz"), *root.glob("runs/*/episodes.jsonl.gz")]
     arms = {log.parent: Record.read(log.parent).settings.arm for log in logs if is_finished(log.parent)}
     runs = [run for run in arms if arms[run] != "untrained"]
     if not runs:
-        raise CosmoError(f"{root} holds no finished run with a log of episodes. Name a results folder, or a run in it.")
+        raise CosmoError(
+            f"{root} holds no finished run with a log of episodes. "
+            "Name a results folder, a run in it, or a CosmoTrainer's output_dir."
+        )
     return sorted(runs, key=lambda run: (arms[run] != "cosmocore", "-undertrained-" not in run.name, run.name))
 
 
 class EpisodeLog:
-    """`folder` is a run's, or a results folder, whose first logged run is taken. The log is held in memory."""
+    """`folder` is a run's, a trainer's `output_dir`, or a results folder, whose first logged run is taken.
+
+    The log is held in memory.
+    """
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = logged_runs(folder)[0]
-        self.settings = Record.read(self.folder).settings
+        self._from_script = episode_log.path_of(self.folder).is_file()
+        if self._from_script:
+            self.settings: Any = episode_log.read_settings(self.folder)
+            self.episodes = episode_log.read_episodes(self.folder)
+        else:
+            self.settings = Record.read(self.folder).settings
+            self.episodes = read_episodes(self.folder)
+        if self.episodes.empty:
+            raise CosmoError(f"The log in {self.folder} holds no episodes yet.")
         self.rules = Replay(**self.settings["replay"])
-        self.episodes = read_episodes(self.folder)
 
     @cached_property
     def _benchmark(self) -> Benchmark | None:
+        if self._from_script:
+            return None
         tasks = Path(self.settings.tasks) if self.settings.tasks else None
         try:
             return Benchmark(Tasks(benchmark=self.settings.benchmark, tasks=tasks, subset=self.settings["subset"]))
@@ -46,6 +64,8 @@ class EpisodeLog:
             return None
 
     def request(self, episode: Any) -> str:
+        if self._from_script:
+            return episode.prompt
         task = self._benchmark and self._benchmark.find(episode.task_id)
         if self._benchmark and task:
             return self._benchmark.request(task)
@@ -73,5 +93,6 @@ class EpisodeLog:
 
     @cached_property
     def _as_episodes(self) -> list[Episode]:
-        tags = self.episodes[["advantage", "td", "entropy", "outcome", "valence", "arousal"]].to_dict("records")
+        columns = ["advantage", "td", "entropy", "outcome", "valence", "arousal", "rating"]
+        tags = self.episodes[columns].to_dict("records")
         return [Episode([], [], [], reward=0.0, **{str(name): value for name, value in row.items()}) for row in tags]

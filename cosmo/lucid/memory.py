@@ -33,7 +33,7 @@ class Memory:
             case.row, case.prompt_ids = row, episode.prompt_ids
         if case.fix:
             return
-        if episode.succeeded:
+        if episode.succeeded and not episode.scolded:
             case.fix, case.fix_number, case.failures = episode.completion_ids, episode.number, []
         else:
             case.failures.append((episode.completion_ids, logps))

@@ -122,4 +122,4 @@ def _in_order(by_row: dict[int, Any]) -> list[Any]:
 def _checked(rating: object) -> float | None:
     if rating is None or (isinstance(rating, int | float) and -1 <= rating <= 1):
         return rating
-    raise ValueError(f"log_extra('rating', ...) sets the valence, so it takes None or -1 to 1, not {rating!r}.")
+    raise ValueError(f"log_extra('rating', ...) takes None or -1 to 1, not {rating!r}.")

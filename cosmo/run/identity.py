@@ -18,7 +18,7 @@ from cosmo.model.settings import Compute
 from cosmo.run.record import About, Provenance, Settings
 from cosmo.run.settings import REVISION, Run
 from cosmo.store.files import digest
-from cosmo.store.ratings import Ratings, read_ratings
+from cosmo.store.ratings import Rated, Ratings, by_key, read_rated
 from cosmo.tasks.benchmark import AnyTask, Benchmark, Selection
 
 _LIBRARIES = ("cosmocore-kit", "torch", "transformers", "trl", "peft", "pysail", "pyspark", "pyspark-client")
@@ -41,15 +41,19 @@ class Identity:
     held_out: Sequence[AnyTask]
     revision: str | None  # of the pretrained model
     processes: int
-    ratings: Ratings
+    rated: list[Rated]
 
     @classmethod
     def of(cls, run: Run, grader: Grader, processes: int = 1) -> "Identity":
         benchmark = Benchmark(run)
-        ratings = read_ratings(run.ratings) if run.ratings else {}
+        rated = read_rated(run.ratings) if run.ratings else []
         revision = model_revision(run.model) if run.model else None
         selection = benchmark.select(run, grader)
-        return cls(run, benchmark, selection, benchmark.held_out(run, selection), revision, processes, ratings)
+        return cls(run, benchmark, selection, benchmark.held_out(run, selection), revision, processes, rated)
+
+    @property
+    def ratings(self) -> Ratings:
+        return by_key(self.rated)
 
     @property
     def prompt_count(self) -> int:
@@ -63,7 +67,8 @@ class Identity:
     def name(self) -> str:
         run = self.run
         fold = f"-fold{run.fold}" if self.benchmark.has_folds else ""
-        more: list[Any] = sorted(self.ratings.items())
+        # In release 0.1 a rating set only the valence. The word keeps such a run from passing for one that was taught.
+        more: list[Any] = [["taught", one.task_id, one.program, one.rating] for one in self.rated]
         if run.arm_name not in ("untrained", *ARMS):
             more.append(_fingerprint(find_arm(run.arm)))
         return f"{self.benchmark.name}-{run.start}-{run.arm_name}-seed{run.seed}{fold}-{self._key(_LOCATIONS, more)}"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,12 +12,12 @@ from typing import Any
 import pandas as pd
 from transformers import TrainerCallback
 
+from cosmo.feedback.report import verdict
+from cosmo.inspector import describe
 from cosmo.run.record import Point
 from cosmo.run.resuming import MARK, last_checkpoint
 from cosmo.store.files import read_json, write_json, write_jsonl
 from cosmo.trainer import CosmoTrainer
-
-_TAGS = ("number", "step", "advantage", "td", "valence", "arousal", "entropy")
 
 
 class Journal(TrainerCallback):
@@ -48,13 +49,7 @@ class Journal(TrainerCallback):
         self.trainer_seconds += time.process_time() - self._step_began
         buffer = self.trainer.buffer
         for episode in self.trainer.new_episodes:
-            tags = {name: round(getattr(episode, name), 4) for name in _TAGS}
-            self._write(
-                "episode",
-                episode.extra
-                | tags
-                | {"fate": buffer.fate(episode), "branched": episode.branched, "rating": episode.rating},
-            )
+            self._write("episode", describe(episode, buffer.fate(episode)))
         self._write("replayed", [episode.number for episode in self.trainer.replayed])
         for curve, point in self.after_step(state.global_step).items():
             self._write(curve, point.model_dump())
@@ -87,6 +82,11 @@ class Journal(TrainerCallback):
     def publish(self, folder: Path) -> None:
         write_jsonl(folder / "metrics.jsonl", self.read("metrics"))
         write_jsonl(folder / "episodes.jsonl.gz", self.episodes())
+        ratings = self.trainer.inspect.ratings().drop(columns="prompt")
+        if len(ratings):
+            rows = ratings.astype(object).where(ratings.notna(), None)  # JSON has no NaN
+            write_jsonl(folder / "rated.jsonl", rows.to_dict("records"))
+            print(f"\n{verdict(ratings)} Each is in {folder / 'rated.jsonl'}", file=sys.stderr)
 
     def episodes(self) -> Iterator[dict[str, Any]]:
         for process in range(self.trainer.accelerator.num_processes):

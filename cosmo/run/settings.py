@@ -99,7 +99,7 @@ class Run(Evaluation):
     schedule: Literal["constant", "linear"] = "constant"
     """`linear` takes the learning rate down to zero over the run."""
     ratings: Path | None = None
-    """A file of your ratings of episodes. They become the tagger's valence targets."""
+    """A file of your ratings of programs. One rated down becomes less likely, and one rated up more."""
     repair_share: Share = 0.2
     """The share of training prompts that show a failing program of the starting policy, with its error."""
     repair_from: Literal["start", "latest"] = "start"

@@ -16,16 +16,19 @@ from cosmo.outcomes import Failure
 from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
+from cosmo.store.ratings import Rated
 from cosmo.tasks.benchmark import AnyTask
 from cosmo.trainer import CosmoTrainer
 
 
-def make_trainer(run: Run, policy: Policy, reward: Reward, prompts: Dataset, work: Path) -> CosmoTrainer:
+def make_trainer(
+    run: Run, policy: Policy, reward: Reward, prompts: Dataset, work: Path, ratings: Sequence[Rated] | None = None
+) -> CosmoTrainer:
     no_telemetry()
     config = trainer_config(run, work, policy)
     # With several GPUs in sight, transformers would ask for DataParallel, which TRL refuses. The policy is on one.
     config._n_gpu = min(config.n_gpu, 1)
-    trainer = CosmoTrainer(policy.model, reward, config, prompts, processing_class=policy.tokenizer)
+    trainer = CosmoTrainer(policy.model, reward, config, prompts, processing_class=policy.tokenizer, ratings=ratings)
     trainer.remove_callback(PrinterCallback)
     return trainer
 
@@ -79,6 +82,8 @@ def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
         save_steps=run.save_every,
         save_total_limit=2,
         disable_tqdm=True,
+        episode_log=False,  # a run has its journal,
+        verbose=False,  # and its reward function gives the warnings
         dataloader_pin_memory=False,
         **asdict(run.replay),
     )

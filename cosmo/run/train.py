@@ -19,6 +19,7 @@ from cosmo.run.identity import Identity
 from cosmo.run.journal import Journal
 from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
 from cosmo.run.policy import Policy
+from cosmo.run.rated import posed_ratings
 from cosmo.run.record import RECORD, Counts, Point, Record, is_finished
 from cosmo.run.resuming import drop_damaged, last_checkpoint
 from cosmo.run.reward import Reward
@@ -77,7 +78,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     whole_before = measures.whole_passes(policy, held_out, grader) if run.score_whole else {}
     practised = [task for task in training if task.task_id in met] if run.scores_practised else []
     practised_curve = [measures.summarise(measures.sample(policy, practised, grader))] if practised else []
-    trainer = make_trainer(run, policy, reward, prompts, work)
+    trainer = make_trainer(run, policy, reward, prompts, work, posed_ratings(identity, policy.prompter))
     is_main, rows = trainer.accelerator.is_main_process, run.rows * identity.processes
     steps = 0 if run.arm == "untrained" else run.steps
 
@@ -129,7 +130,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
             training_tasks=len(training),
             held_out_tasks=len(held_out),
             executions=final.executions,
-            optimizer_steps=steps + trainer.night_steps_taken,
+            optimizer_steps=steps + trainer.night_steps_taken + trainer.teacher.steps_taken,
             dream_episodes=trainer.buffer.counts["dream"],
             pruned_episodes=trainer.buffer.counts["pruned"],
         ),

@@ -20,6 +20,7 @@ def save(trainer: Any, checkpoint: Path) -> None:
         "night_steps_taken": trainer.night_steps_taken,
         "lower_outputs": trainer.engine.lower.state_dict(),
         "memory": trainer.memory.state_dict() if trainer.arm.memory else None,
+        "ratings": trainer.teacher.state_dict(),
     }
     with atomic(_path(trainer, checkpoint)) as draft:
         torch.save(state, draft)
@@ -47,6 +48,8 @@ def load(trainer: Any, checkpoint: Path) -> None:
     trainer.engine.lower.load_state_dict(state.get("lower_outputs", {}))  # release 0.1 had none
     if trainer.arm.memory:
         trainer.memory.load_state_dict(state.get("memory") or {})
+    if "ratings" in state:  # nor these
+        trainer.teacher.load_state_dict(state["ratings"])
 
 
 def _path(trainer: Any, checkpoint: Path) -> Path:

@@ -1,34 +1,74 @@
-"""A person's ratings of programs, which replace the valence targets of the tagger: the method's link to RLHF."""
+"""A person's ratings of programs, as a file. `cosmo.feedback` teaches them."""
 
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from cosmo.store.files import write_jsonl
+from cosmo.store.files import digest, write_jsonl
 from cosmo.store.records import read_records
 
 FORMAT = 1
-#: A valence from -1 to 1, by task id and program.
+#: A rating from -1 to 1, by task id and program.
 Ratings = dict[tuple[str, str], float]
+
+
+@dataclass(frozen=True)
+class Rated:
+    task_id: str
+    program: str
+    rating: float
+    prompt: Any = None  # text or messages, once its task has been found
+    left_out: str = ""  # why it is not taught
 
 
 def key(task_id: str, program: str) -> tuple[str, str]:
     return task_id, program.replace("\r\n", "\n").strip()
 
 
-def read_ratings(path: Path) -> Ratings:
-    """Of two ratings of one program, the later counts."""
-    ratings = {}
+def task_id_of(row: dict[str, Any]) -> str:
+    """What ratings call a row of a TRL dataset: its `task_id` or, with none, a checksum of its prompt."""
+    if row.get("task_id") is None:
+        return f"prompt/{digest(row.get('prompt'))[:12]}"
+    return str(row["task_id"]).strip()
+
+
+def is_rating(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and -1 <= float(value) <= 1
+
+
+def read_rated(path: Path) -> list[Rated]:
+    """In an order that does not depend on the file's. Of two ratings of one program, the later counts."""
+    rated = {}
     for record in read_records(path):
-        version, rating = record.fields.get("format"), record.fields.get("rating")
+        version, rating = _number(record.fields.get("format")), _number(record.fields.get("rating"))
         if not isinstance(version, int | float):
             raise record.error(f"the field 'format' must be the number {FORMAT}, not {version!r}")
         if version > FORMAT:
             raise record.error(f"it has format {version}, from a later release. Upgrade the kit.")
-        if not (isinstance(rating, int | float) and not isinstance(rating, bool) and -1 <= rating <= 1):
+        if not is_rating(rating):
             raise record.error(f"the field 'rating' must be a number from -1 to 1, not {rating!r}")
-        ratings[key(record.task_id, record.text("program"))] = float(rating)
-    return ratings
+        program = record.text("program").replace("\r\n", "\n")
+        rated[key(record.task_id, program)] = Rated(record.task_id, program, float(rating))
+    return [rated[name] for name in sorted(rated)]
+
+
+def read_ratings(path: Path) -> Ratings:
+    return by_key(read_rated(path))
+
+
+def by_key(rated: list[Rated]) -> Ratings:
+    return {key(one.task_id, one.program): one.rating for one in rated}
+
+
+def _number(cell: Any) -> Any:
+    """In a CSV file every cell is text."""
+    with suppress(ValueError):
+        return float(cell) if isinstance(cell, str) else cell
+    return cell
 
 
 def rate(path: Path, task_id: str, program: str, rating: float | None) -> Ratings:
@@ -39,7 +79,7 @@ def rate(path: Path, task_id: str, program: str, rating: float | None) -> Rating
         if path.exists():
             read_ratings(path)  # a file that cannot be read is never replaced
             rows = [r.fields for r in read_records(path) if key(r.task_id, r.text("program")) != rated]
-        if rating is not None:
-            rows.append({"format": FORMAT, "task_id": task_id, "program": rated[1], "rating": rating})
+        if rating is not None:  # with its indentation, so that it can be taught just as it was written
+            rows.append({"format": FORMAT, "task_id": task_id, "program": program, "rating": rating})
         write_jsonl(path, rows)
         return read_ratings(path)

@@ -179,6 +179,10 @@ class Benchmark:
         """Whether its finishing tasks are kept apart, for trying settings on."""
         return False
 
+    def is_never_held_out(self, task: AnyTask) -> bool:
+        """Whether any run may be taught a rating of it, even one that does not meet it in training."""
+        return False
+
     def held_out(self, run: Any, selection: Selection) -> Sequence[AnyTask]:
         tasks = [task for task in selection.tasks if selection.folds[task.task_id] == run.fold]
         if len(tasks) in (0, len(selection.tasks)):

@@ -121,6 +121,9 @@ class MiniWorld(Benchmark):
         most = 500 * run.max_level**2  # short pipelines run out
         return self._make("train", min(run.pool or wanted, wanted, most), run.max_level)
 
+    def is_never_held_out(self, task: PipelineTask) -> bool:
+        return task.pipeline.split == "train"
+
     def blank_tokenizer(self) -> Any:
         return corpus.make_tokenizer(self.drifts)
 

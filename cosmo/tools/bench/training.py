@@ -162,6 +162,7 @@ def _train(work: Work, side: Side) -> Result:
         options = _options(work, side, folder)
         if side.arm:
             kind, args = CosmoTrainer, CosmoConfig(**options, arm=side.arm, stop_strings=stops)
+            args.verbose = False
         else:
             kind, args = GRPOTrainer, GRPOConfig(**options)
             policy.model.generate = sampler.stopping(policy.model.generate, sampler.ending(policy.tokenizer, [], stops))
