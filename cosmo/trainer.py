@@ -22,7 +22,7 @@ from cosmo.correction import Batch, loss_mask, truncated_weight
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode, succeeded
 from cosmo.feedback.matching import RatingsLike
-from cosmo.feedback.teacher import Teacher, insistent
+from cosmo.feedback.teacher import Teacher
 from cosmo.inspector import Inspector
 from cosmo.model import batches
 from cosmo.model.anatomy import causal_lm
@@ -117,8 +117,8 @@ class CosmoTrainer(GRPOTrainer):
             self._learn_from(drawn)
             self.night_steps_taken += 1
         by_day["cosmo/replay_weight"] += self._metrics["train"]["cosmo/replay_weight"]
-        for rated in self.teacher.next_lesson(size):
-            self._learn_from(rated, correction=insistent)
+        for rated in self.teacher.batches(size):  # last, so that a person has the last word
+            self._learn_from(rated)
         self._metrics["train"] = by_day
         steps = self.state.global_step + 1 + self.night_steps_taken + self.teacher.steps_taken
         self._log_cosmo({**self.buffer.metrics(), "optimizer_steps": steps})
@@ -127,7 +127,7 @@ class CosmoTrainer(GRPOTrainer):
         """TRL's loss, on rows that are first weighted by how far the policy has moved since it wrote them."""
         scores = self.engine.score(model, batch)
         now = self.engine.score_quietly(self.model, batch)[0] if self.engine.has_dropout else scores[0].detach()
-        batch = batch | batch["correction"](batch, now, self.args)
+        batch = batch | self.arm.correction(batch, now, self.args)
         if "replay_weights" in batch:
             self._metrics["train"]["cosmo/replay_weight"] += batch["replay_weights"].tolist()
         # With these as the sampler's log-probabilities, TRL's correction for vLLM is 1, and is not applied twice.
@@ -205,7 +205,7 @@ class CosmoTrainer(GRPOTrainer):
 
     # Updates
 
-    def _learn_from(self, episodes: list[Episode], correction: Any = None) -> None:
+    def _learn_from(self, episodes: list[Episode]) -> None:
         """One optimiser step, in micro-batches as by day."""
         size, parts = self.args.per_device_train_batch_size, self.current_gradient_accumulation_steps
         pad_id, model = self.engine.pad_id, self.model_wrapped
@@ -214,11 +214,10 @@ class CosmoTrainer(GRPOTrainer):
         tokens = sum(int(loss_mask(batch).sum()) for batch in micro_batches)
         total = self.accelerator.reduce(torch.tensor(tokens, device=self.args.device), "sum")
         total = total * self.args.steps_per_generation / parts  # TRL undoes this factor
-        shared = {"num_items_in_batch": total, "correction": correction or self.arm.correction}
         self.model.zero_grad()
         for batch in micro_batches:
             with nullcontext() if batch is micro_batches[-1] else self.accelerator.no_sync(model):
-                Trainer.training_step(self, model, batch | shared)
+                Trainer.training_step(self, model, batch | {"num_items_in_batch": total})
         if self.args.max_grad_norm > 0:
             self._clip_grad_norm(model)
         self.optimizer.step()

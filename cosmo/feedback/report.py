@@ -28,15 +28,12 @@ def warn_of_left_out(teacher: Teacher) -> None:
 
 def table(teacher: Teacher) -> pd.DataFrame:
     """Each given rating, with its answer's probability before training and now, or why it was left out."""
-    rows = []
-    for answer, rated in teacher.given.items():
-        row = asdict(rated)
-        if answer in teacher.at_start:  # training has begun
-            before = log_probability(teacher.at_start[answer])
-            after = log_probability(teacher.speller.scored(list(answer[0]), rated.program))
+    rows = [asdict(rated) for rated in teacher.given.values()]
+    if rows and teacher.at_start:  # training has begun
+        for row, lesson in zip(rows, teacher.progress(), strict=True):
+            before, after = log_probability(lesson.before), log_probability(lesson.now)
             # A long answer's probability can round to 0, and then only the logarithm tells.
             row |= {"before": math.exp(before), "after": math.exp(after), "log_ratio": after - before}
-        rows.append(row)
     return pd.DataFrame(rows + [asdict(rated) for rated in teacher.left_out], columns=COLUMNS)
 
 

@@ -50,11 +50,16 @@ class Speller:
                 distinct.append(spelling)
         return distinct or [ids]
 
-    def scored(self, prompt_ids: list[int], text: str) -> list[Episode]:
-        """Each spelling as an episode, with its log-probabilities under today's policy."""
-        engine, model = self.trainer.engine, self.trainer.model
+    def rows(self, prompt_ids: list[int], text: str) -> list[Episode]:
+        """Each spelling as an episode, yet to be scored."""
         spellings = self.spellings(prompt_ids, text)
-        rows = [Episode(prompt_ids, ids, [0.0] * len(ids), advantage=0.0, reward=0.0, td=0.0) for ids in spellings]
+        return [Episode(prompt_ids, ids, [0.0] * len(ids), advantage=0.0, reward=0.0, td=0.0) for ids in spellings]
+
+    def scored(self, rows: list[Episode]) -> list[Episode]:
+        """With their log-probabilities under today's policy."""
+        if not rows:
+            return []
+        engine, model = self.trainer.engine, self.trainer.model
         batch = send_to_device(night_batch(rows, engine.pad_id), self.trainer.args.device)
         was_training = model.training
         logps = unpad(engine.score_quietly(model, batch)[0], batch["completion_mask"])

@@ -1,41 +1,29 @@
 """Teaching ratings. A rating takes the place of GRPO's advantage, so its sign says which way the answer moves.
 
 That holds wherever the answer turns up: sampled by day, or replayed at night. But it may never turn up, so each night
-ends with a lesson on the rated answers themselves.
+ends with lessons on the rated answers themselves.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict, replace
-from itertools import chain
+from itertools import islice
 from typing import Any
 
-from accelerate.utils import gather_object
-from torch import Tensor
+from accelerate.utils import broadcast_object_list, gather_object
 
-from cosmo.correction import Batch, loss_mask, truncated
 from cosmo.episode import Episode
 from cosmo.errors import require
+from cosmo.feedback.lesson import Lesson
 from cosmo.feedback.matching import RatingsLike, match
-from cosmo.feedback.spelling import Speller, log_probability
+from cosmo.feedback.spelling import Speller
 from cosmo.model.rollout import Rollout
 from cosmo.store.ratings import Rated
 
 Answer = tuple[tuple[int, ...], str]  # a prompt's tokens, and the gist of what followed
-MOST_LOGGED = 64  # a reward function may rate every answer, so only its latest stay in the lesson
-MOST_BOOST = 20.0
+MOST_LOGGED = 64  # a reward function may rate every answer, so only its latest stay in the lessons
+MOST_REPEATS = 8
 UNWRITABLE = "this model's tokenizer cannot write the answer"
-
-
-def insistent(batch: Batch, logps: Tensor, args: Any) -> Batch:
-    """A lesson's correction: the usual one, so that a bad answer stops counting once it is unlikely, and a boost.
-
-    The gradient of log p vanishes as p nears 1, just where a scolding is needed most. Dividing by 1 - p makes it the
-    gradient of the log-odds, which does not.
-    """
-    changes = truncated(batch, logps, args)
-    probability = (logps * loss_mask(batch)).sum(dim=1).exp()
-    boost = 1 / (1 - probability).clamp(min=1 / MOST_BOOST)
-    return changes | {"advantages": changes["advantages"] * boost.where(batch["advantages"] < 0, 1.0)}
 
 
 class Teacher:
@@ -59,9 +47,9 @@ class Teacher:
 
     def begin(self) -> None:
         """A resumed run keeps the scores of its checkpoint, and adds those of any new ratings."""
-        for answer, rated in self.given.items():
-            if answer not in self.at_start:
-                self.at_start[answer] = self.speller.scored(list(answer[0]), rated.program)
+        new = [answer for answer in self.given if answer not in self.at_start]
+        spelled = [self.speller.rows(list(answer[0]), self.given[answer].program) for answer in new]
+        self.at_start |= zip(new, self._scored(spelled), strict=True)
 
     def mark(self, rollout: Rollout) -> None:
         """By day: a sampled answer that has a rating gets it as its advantage, whatever its reward."""
@@ -88,13 +76,38 @@ class Teacher:
         found = [known.get(self._answer(row)) for row in rows]
         return [replace(row, rating=one.rating) if one else row for row, one in zip(rows, found, strict=True)]
 
-    def next_lesson(self, size: int) -> list[list[Episode]]:
-        """All rated answers, in even batches of at most `size` rows. Each is for one optimiser step."""
-        given = (_shared_out(rated.rating, self.at_start[answer]) for answer, rated in self.given.items())
-        rows = [row for row in chain(*given, self.logged.values()) if row.rating and self._can_teach]
+    def batches(self, size: int) -> Iterator[list[Episode]]:
+        """Tonight's lessons, in batches of at most `size` rows. Take an optimiser step on each before the next."""
+        if not self._can_teach:
+            return
+        logged = self._lessons([(episode.rating or 0.0, [episode]) for episode in self.logged.values()])
+        rows = [row for lesson in [*self.progress(), *logged] if lesson.rating for row in lesson.rows()]
+        rows = _agreed(rows) if self.given or logged else []
         count = math.ceil(len(rows) / size)
-        self.steps_taken += count
-        return [rows[part * len(rows) // count : (part + 1) * len(rows) // count] for part in range(count)]
+        for part in range(count):
+            self.steps_taken += 1
+            yield rows[part * len(rows) // count : (part + 1) * len(rows) // count]
+        # The reward had several steps to pull the other way, so one push may not be enough.
+        for _ in range(MOST_REPEATS if self.given else 0):
+            behind = [lesson for lesson in self.progress() if lesson.rating and lesson.shortfall > 0]
+            behind.sort(key=lambda lesson: -lesson.shortfall)
+            rows = _agreed([row for lesson in behind for row in lesson.rows()][:size])
+            if not rows:
+                return
+            self.steps_taken += 1
+            yield rows
+
+    def progress(self) -> list[Lesson]:
+        """Where each of the given ratings stands today."""
+        return self._lessons([(rated.rating, self.at_start[answer]) for answer, rated in self.given.items()])
+
+    def _lessons(self, rated: list[tuple[float, list[Episode]]]) -> list[Lesson]:
+        scored = self._scored([before for _, before in rated])
+        return [Lesson(rating, before, now) for (rating, before), now in zip(rated, scored, strict=True)]
+
+    def _scored(self, answers: list[list[Episode]]) -> list[list[Episode]]:
+        rows = iter(self.speller.scored([row for spellings in answers for row in spellings]))
+        return [list(islice(rows, len(spellings))) for spellings in answers]
 
     def _answer(self, episode: Episode) -> Answer:
         return tuple(episode.prompt_ids), self.speller.gist(self.speller.decode(episode.completion_ids))
@@ -112,7 +125,6 @@ class Teacher:
         self.steps_taken = state["steps_taken"]
 
 
-def _shared_out(rating: float, spellings: list[Episode]) -> list[Episode]:
-    """Each spelling gets its share of the answer's probability, so that together they push on their sum."""
-    total = log_probability(spellings)
-    return [replace(row, rating=rating * math.exp(sum(row.logps) - total)) for row in spellings]
+def _agreed(rows: list[Episode]) -> list[Episode]:
+    """The first process decides. If rounding gave another one more step to take, it would wait for ever."""
+    return broadcast_object_list([rows])[0]
