@@ -77,7 +77,7 @@ class Inspector(TrainerCallback):
             self._whether_replay_acted(),
             f"Of {trainer.buffer.offered} episodes, {counts['dream']} entered the Dream Queue, {counts['kept']} more "
             f"were kept and {counts['pruned']} were pruned.",
-            "" if math.isnan(ratio) else f"Those in the Dream Queue were replayed {ratio:.1f} times as often as the rest.",
+            "" if math.isnan(ratio) else f"Those in the queue were replayed {ratio:.1f} times as often as the rest.",
             self._queue_warning(),
             self._limit_warning(),
             report.verdict(self.ratings()),
@@ -112,7 +112,8 @@ class Inspector(TrainerCallback):
             )
         else:
             cause = "Rewards may not differ within a group: the tasks are then too hard or too easy for this model."
-        return f"Warning: the {queue} has been empty for {self._empty_steps} steps. {cause}"
+        steps = "1 step" if self._empty_steps == 1 else f"{self._empty_steps} steps"
+        return f"Warning: the {queue} has been empty for {steps}. {cause}"
 
     def _limit_warning(self) -> str:
         count, total = sum(self._cut_off), len(self._cut_off)

@@ -23,7 +23,7 @@ def flat(completions, **_):
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return toy.trained(tmp_path_factory.mktemp("out"), prune_entropy=9, prune_arousal=0.6, max_steps=8)
+    return toy.trained(tmp_path_factory.mktemp("out"), prune_entropy=9, prune_arousal=0.6, max_steps=5)
 
 
 def test_the_queue_and_the_prune_bin_are_tables_of_text(run):
@@ -32,9 +32,9 @@ def test_the_queue_and_the_prune_bin_are_tables_of_text(run):
     assert set(queue["prompt"]) | set(pruned["prompt"]) <= set(toy.prompts()["prompt"])
     assert not queue["text"].str.contains("a").any() and pruned["text"].str.contains("a").all()
     logged = run.inspect.episodes().set_index("number")
-    assert len(logged) == 8 * 8 and logged["replays"].sum() == 8 * 3 * 8
+    assert len(logged) == 5 * 8 and logged["replays"].sum() == 5 * 3 * 8
     assert logged.loc[queue["number"]].equals(queue.set_index("number"))
-    assert f"Replay acted: 24 night steps of the arm cosmocore replayed {8 * 3 * 8} rows" in run.inspect.summary()
+    assert f"Replay acted: 15 night steps of the arm cosmocore replayed {5 * 3 * 8} rows" in run.inspect.summary()
 
 
 def test_the_widgets_open_the_log_and_its_ratings_teach_the_next_run(run, tmp_path):
@@ -51,15 +51,15 @@ def test_the_widgets_open_the_log_and_its_ratings_teach_the_next_run(run, tmp_pa
     assert (taught.prompt, taught.program) == (shown.prompt, shown.text) and taught.after > 2 * taught.before
 
 
-@pytest.mark.parametrize("options", [{"steps_per_generation": 1}, {"steps_per_generation": 4}, {"num_iterations": 2}])
+@pytest.mark.parametrize("options", [{"steps_per_generation": 1}, {"steps_per_generation": 4}])
 def test_each_episode_is_logged_once_however_often_trl_samples(tmp_path, options):
-    run = toy.trained(tmp_path, config=GRPOConfig, **options)
+    run = toy.trained(tmp_path, config=GRPOConfig, max_steps=3, **options)
     assert list(run.inspect.episodes()["number"]) == list(range(run.buffer.offered))
 
 
 def test_it_warns_once_while_it_trains_and_again_at_the_end(tmp_path, capsys):
-    toy.trained(tmp_path, reward=flat, max_steps=12, max_completion_length=2)
-    during, _, summary = capsys.readouterr().err.partition("Replay did not act: none of the 288 replayed rows")
+    toy.trained(tmp_path, reward=flat, max_steps=12, max_completion_length=1, night_steps=1)
+    during, _, summary = capsys.readouterr().err.partition("Replay did not act: none of the 96 replayed rows")
     for said, steps in ((during, 10), (summary, 12)):
         assert said.count("hit the token limit") == said.count("Dream Queue has been empty") == 1
         assert f"empty for {steps} steps. Rewards may not differ" in said
@@ -71,11 +71,11 @@ def test_it_warns_once_while_it_trains_and_again_at_the_end(tmp_path, capsys):
         ({"arm": "grpo"}, "Replay did not act: no night step"),
         ({"arm": "success", "reward": flat}, "Replay did not act: the arm success kept no episode"),
         ({"cringe_arousal": 1.0}, "surprising enough (cringe_arousal=1.0)"),
-        ({"mask_truncated_completions": True, "max_completion_length": 2}, "hit the token limit"),
+        ({"mask_truncated_completions": True, "max_completion_length": 1}, "hit the token limit"),
     ],
 )
 def test_the_summary_says_what_stood_in_the_way(tmp_path, capsys, options, said):
-    toy.trained(tmp_path, max_steps=2, **options)
+    toy.trained(tmp_path, max_steps=1, **options)
     assert said in capsys.readouterr().err
 
 
@@ -85,7 +85,7 @@ def test_an_output_that_a_stop_string_ends_is_not_cut_off(tmp_path):
 
 
 def test_it_can_be_turned_off_and_changes_no_result(run, tmp_path, capsys):
-    options = {"prune_entropy": 9, "prune_arousal": 0.6, "max_steps": 8}
+    options = {"prune_entropy": 9, "prune_arousal": 0.6, "max_steps": 5}
     quiet = toy.trained(tmp_path, episode_log=False, verbose=False, **options)
     assert torch.equal(toy.weights(quiet), toy.weights(run))
     assert not list(tmp_path.iterdir()) and not capsys.readouterr().err

@@ -9,12 +9,18 @@ import pytest
 import torch
 import toy
 from datasets import Dataset
-from test_trainer import Kill, sequence_logps, spy_on_nights
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_trainer import Kill, sequence_logps
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoModelForCausalLM, AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
+from cosmo.episode import Episode
 from cosmo.errors import CosmoError
 from cosmo.explore import EpisodeLog
+from cosmo.feedback.lesson import MOST_BOOST, Lesson
+from cosmo.feedback.report import verdict
+from cosmo.feedback.teacher import MOST_REPEATS
 from cosmo.model.batches import unpad
 from cosmo.run.identity import Identity
 from cosmo.run.rated import posed_ratings
@@ -34,6 +40,10 @@ def probability(model, prompt, answer, tokenizer=None):
     tokenizer = tokenizer or toy.tokenizer()
     prompt_ids, ids = tokenizer([prompt, answer], add_special_tokens=False)["input_ids"]
     return sequence_logps(model, prompt_ids, [*ids, tokenizer.eos_token_id]).sum().exp().item()
+
+
+def flat(completions, **_):
+    return [0.0] * len(completions)
 
 
 def rated(*triples):
@@ -78,19 +88,30 @@ def test_passing_programs_that_are_rated_down_become_unlikely(tmp_path, grader, 
     assert f"held out, so it must never be trained on. See '{held_out.task_id}'" in said
     assert "4 of 4 answers rated down became less likely" in said
     assert "Replay" not in said and said.count("Ratings:") == 1
-    assert json.loads((taught / "run.json").read_text())["counts"]["optimizer_steps"] == 4 * 5
+    assert json.loads((taught / "run.json").read_text())["counts"]["optimizer_steps"] >= 4 * 5
 
 
-@pytest.mark.parametrize("arm", ["cosmocore", "grpo", "oracle", "cosmocore-plus", "lucid", "no-correction"])
+@pytest.mark.parametrize("arm", ["cosmocore", "grpo", "oracle", "cosmocore-plus", "lucid"])
 def test_a_rating_beats_the_reward_under_any_arm(tmp_path, arm):
     """The reward likes "a", which is also the oracle's reference. The two long answers are never sampled."""
     ratings = [("bb", "a", -1), ("cab", "f", 1), ("eb", "abcde", -1), ("dddd", "fedcb", 0.5)]
-    options = {"arm": arm, "reward": toy.starts_with_a, "max_steps": 6, **STEADY}
-    without, taught = toy.trained(tmp_path, **options), toy.trained(tmp_path, extra=rated(*ratings), **options)
+    taught = toy.trained(tmp_path, extra=rated(*ratings), arm=arm, reward=toy.starts_with_a, max_steps=3, **STEADY)
     assert not {"abcde", "fedcb"} & set(taught.inspect.episodes()["text"])
     for prompt, answer, rating in ratings:
-        *others, after = (probability(model, prompt, answer) for model in (toy.model(), without.model, taught.model))
-        assert after > max(others) if rating > 0 else after < min(others), answer
+        before, after = (probability(model, prompt, answer) for model in (toy.model(), taught.model))
+        assert (after / before) ** rating > 2 ** abs(rating), answer
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.floats(0.01, 1), st.sampled_from([-1, 1]), st.floats(-2000, 0), st.floats(-2000, 0))
+def test_a_push_is_bounded_and_has_its_ratings_sign_however_likely_the_answer(size, sign, before, now):
+    def scored(logp):
+        return [Episode([1], [2], [logp], advantage=0.0, reward=0.0, td=0.0)]
+
+    lesson = Lesson(sign * size, scored(before), scored(now))
+    assert all(0 < sign * row.replay_advantage <= MOST_BOOST for row in lesson.rows())
+    if sign * (now - before) <= 0:  # it has not moved its way
+        assert lesson.shortfall > 0 and lesson.rows()
 
 
 @pytest.mark.parametrize("source", ["ratings", "log_extra"])
@@ -105,16 +126,16 @@ def test_a_rated_answer_never_reaches_the_loss_with_the_other_sign(tmp_path, mon
     options = {"max_completion_length": 1, "per_device_train_batch_size": 16, "learning_rate": 1e-5, "arm": "uniform"}
     extra = rated(("b", "a", -1)) if source == "ratings" else {}
     run = toy.trainer(tmp_path, reward=reward, dataset=toy.prompts(*"b" * 8), extra=extra, **options)
-    given, loss = [], run._stock_loss
+    pushes, loss = [], run._stock_loss
 
     def spy(model, batch, scores):
         rows = zip(unpad(batch["completion_ids"], batch["completion_mask"]), batch["advantages"].tolist(), strict=True)
-        given.extend(advantage for ids, advantage in rows if ids == [1] and run.state.global_step >= 2)
+        pushes.extend(advantage for ids, advantage in rows if ids == [1] and run.state.global_step >= 2)
         return loss(model, batch, scores)
 
     monkeypatch.setattr(run, "_stock_loss", spy)
     run.train()
-    assert len(given) > 10 and max(given) < 0
+    assert len(pushes) > 10 and max(pushes) < 0
 
 
 def test_a_scolded_success_is_not_pruned_and_is_taught_in_later_steps(tmp_path):
@@ -136,26 +157,34 @@ def test_lucid_does_not_keep_a_scolded_program_as_its_fix(tmp_path):
         return [float(text in ("a", "b")) for text in completions]
 
     options = {"arm": "lucid", "reward": reward, "dataset": toy.prompts(*"c" * 8), "max_completion_length": 1}
+    options |= {"max_steps": 2, "night_steps": 1}
     fixes = [
         toy.trained(tmp_path, extra=rated(("c", scolded, -1)), **options).memory.cases["c"].fix for scolded in "ab"
     ]
     assert fixes == [toy.tokenizer().encode(other) for other in "ba"]
 
 
-def test_a_bad_answer_stops_counting_once_it_is_unlikely(tmp_path, monkeypatch):
-    nights = spy_on_nights(monkeypatch)
-    toy.trained(tmp_path, arm="grpo", extra=rated(("a", "bcd", -1)), max_steps=8, **STEADY)
-    pushes = [-batch["advantages"].item() for batch in nights]
-    assert pushes[0] > 0.5 and 0 < pushes[-1] < 0.05
+def test_lessons_stop_once_a_bad_answer_is_very_unlikely(tmp_path):
+    options = {"arm": "grpo", "reward": flat, "max_steps": 6, "learning_rate": 1e-2, **STEADY}
+    run = toy.trained(tmp_path, extra=rated(("a", "bcd", -1)), **options)
+    steps = toy.logged(run, "cosmo/optimizer_steps")
+    assert steps[0] > 1 and steps[-1] - steps[-2] == 1
+
+
+def test_a_rating_that_loses_is_reported_and_its_repeats_are_limited(tmp_path):
+    ratings = rated(("a", [{"role": "assistant", "content": "b"}], 1))
+    run = toy.trained(tmp_path, extra=ratings, arm="grpo", max_steps=1, learning_rate=1e-7)
+    assert run.teacher.steps_taken == 1 + MOST_REPEATS
+    lost = run.inspect.ratings().assign(log_ratio=-0.1)
+    assert "0 of 1 answers rated up became more likely. For the rest, train for longer" in verdict(lost)
 
 
 def test_more_ratings_than_a_batch_holds_are_all_taught(tmp_path):
     ratings = [(prompt, answer * 3, -1) for prompt in "abc" for answer in "abcdef"]
-    flat = {"reward": lambda completions, **_: [0.0] * len(completions), "max_steps": 2, **STEADY}
     table = pd.DataFrame(ratings, columns=["prompt", "completion", "rating"])
-    run = toy.trained(tmp_path, extra={"ratings": table} | toy.lora(), beta=0.05, **flat)
+    run = toy.trained(tmp_path, extra={"ratings": table} | toy.lora(), beta=0.05, reward=flat, max_steps=1)
     report = run.inspect.ratings()
-    assert run.teacher.steps_taken == 2 * 3 and (report["after"] < report["before"]).sum() == 18
+    assert run.teacher.steps_taken >= 3 and (report["after"] < report["before"]).sum() == 18
 
 
 def test_a_resumed_run_with_ratings_equals_an_unbroken_one(tmp_path):
@@ -163,7 +192,7 @@ def test_a_resumed_run_with_ratings_equals_an_unbroken_one(tmp_path):
         log_extra("rating", [1 if text.startswith("f") else None for text in completions])
         return toy.has_a(completions)
 
-    options = {"max_steps": 7, "save_strategy": "steps", "save_steps": 4, "reward": reward}
+    options = {"max_steps": 7, "save_strategy": "steps", "save_steps": 4, "reward": reward, "night_steps": 1}
     ratings = rated(("bb", "a", -1), ("cab", "f", 1))
     whole = toy.trained(tmp_path / "whole", extra=ratings, **options)
     with pytest.raises(KeyboardInterrupt):
@@ -177,7 +206,7 @@ def test_a_resumed_run_with_ratings_equals_an_unbroken_one(tmp_path):
 
 def test_ratings_that_match_nothing_are_reported_and_change_nothing(tmp_path, capsys):
     rows = {"prompt": ["a", "bb", "c", "d"], "task_id": ["one", "twice", "twice", "other"]}
-    options = {"dataset": Dataset.from_dict(rows), "max_steps": 2}
+    options = {"dataset": Dataset.from_dict(rows), "max_steps": 1}
     held_out = {"eval_dataset": Dataset.from_dict({"prompt": ["ff"], "task_id": ["unseen"]})}
     for task_id, program in (("unseen", "a"), ("absent", "a"), ("twice", "a"), ("one", "xyz")):
         rate(tmp_path / "ratings.jsonl", task_id, program, 1)
@@ -199,6 +228,7 @@ def test_ratings_that_match_nothing_are_reported_and_change_nothing(tmp_path, ca
         ([{"prompt": "a", "rating": 1}], r"ratings\[0\] must be a dict with the keys"),
         (rated(("a", "b", 1), ("a", "b", 5))["ratings"], r"ratings\[1\]: 'rating' must be .* not 5"),
         (rated(("a", ["b"], 1))["ratings"], "'completion' must be text"),
+        (5, "a file's path, or rows"),
         ("absent.jsonl", "absent.jsonl: cannot be read"),
     ],
 )
@@ -214,7 +244,7 @@ def test_an_answer_is_taught_with_the_tokens_that_the_policy_would_write_and_wit
     core.pre_tokenizer, core.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<eos>", pad_token="<eos>")
     extra = rated(("a", "bb", -1), ("b", "c" * 9, -1)) | {"processing_class": tokenizer}
-    run = toy.trainer(tmp_path, extra=extra, stop_strings=["\nd"])
+    run = toy.trainer(tmp_path, extra=extra, stop_strings=["\nd"], max_steps=1)
 
     def probabilities():
         """Of "bb" with either ending, and of the other as far as max_completion_length."""

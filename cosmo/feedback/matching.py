@@ -30,6 +30,7 @@ def match(ratings: RatingsLike | None, train_dataset: Any, eval_dataset: Any) ->
             "A streamed dataset cannot be searched for a file's tasks. Give ratings as rows, with their prompts.",
         )
         return _by_task_id(read_rated(Path(ratings).expanduser()), train_dataset, eval_dataset)
+    require(isinstance(ratings, Iterable), f"ratings must be a file's path, or rows, not {ratings!r}")
     rows: Iterable[Any] = ratings.to_dict("records") if isinstance(ratings, pd.DataFrame) else ratings
     given = [_checked(row, number) for number, row in enumerate(rows)]
     unseen = {_prompt_key(row["prompt"]) for row in _rows(eval_dataset)}
@@ -75,7 +76,9 @@ def _checked(row: Any, number: int) -> Rated:
         f"{where} must be a dict with the keys 'prompt', 'completion' and 'rating'",
     )
     prompt, completion, rating = row["prompt"], row["completion"], row["rating"]
+    if isinstance(completion, list) and len(completion) == 1 and isinstance(completion[0], Mapping):
+        completion = completion[0].get("content")  # as TRL gives a chat model's reply to a reward function
     require(isinstance(prompt, str | list) and prompt, f"{where}: 'prompt' must be text or messages, not {prompt!r}")
-    require(isinstance(completion, str), f"{where}: 'completion' must be text, not {type(completion).__name__}")
+    require(isinstance(completion, str), f"{where}: 'completion' must be text or one message, not {completion!r}")
     require(is_rating(rating), f"{where}: 'rating' must be a number from -1 to 1, not {rating!r}")
     return Rated(task_id_of(dict(row)), completion, float(rating), prompt)

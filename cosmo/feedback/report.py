@@ -47,4 +47,6 @@ def verdict(report: pd.DataFrame) -> str:
     left_out = (report["left_out"] != "").sum()
     if left_out:
         parts.append(f"{left_out} of {len(report)} ratings were left out")
-    return f"Ratings: {'; '.join(parts) or 'none was taught'}." if len(report) else ""
+    unmoved = (report["rating"] * report["log_ratio"] < 0).any()
+    advice = " For the rest, train for longer or at a higher learning rate." if unmoved else ""
+    return f"Ratings: {'; '.join(parts) or 'none was taught'}.{advice}" if len(report) else ""

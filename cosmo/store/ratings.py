@@ -45,6 +45,8 @@ def read_rated(path: Path) -> list[Rated]:
     rated = {}
     for record in read_records(path):
         version, rating = _number(record.fields.get("format")), _number(record.fields.get("rating"))
+        if version is None:
+            raise record.error(f"a rating has the fields format (the number {FORMAT}), task_id, program and rating")
         if not isinstance(version, int | float):
             raise record.error(f"the field 'format' must be the number {FORMAT}, not {version!r}")
         if version > FORMAT:
