@@ -108,10 +108,10 @@ class Inspector(TrainerCallback):
         if any(episode.td for episode in episodes):
             cause = (
                 f"No episode was both bad enough (cringe_valence={rules.cringe_valence}) and surprising enough "
-                f"(cringe_arousal={rules.cringe_arousal}). Loosen those, or narrow reward_range."
+                f"(cringe_arousal={rules.cringe_arousal}). Loosen those, or raise tagger_updates."
             )
         else:
-            cause = "Rewards may not differ within a group: the tasks are then too hard or too easy for this model."
+            cause = "No kept episode's reward differs from its group's. The tasks may be too hard or too easy."
         steps = "1 step" if self._empty_steps == 1 else f"{self._empty_steps} steps"
         return f"Warning: the {queue} has been empty for {steps}. {cause}"
 

@@ -62,7 +62,7 @@ def test_it_warns_once_while_it_trains_and_again_at_the_end(tmp_path, capsys):
     during, _, summary = capsys.readouterr().err.partition("Replay did not act: none of the 96 replayed rows")
     for said, steps in ((during, 10), (summary, 12)):
         assert said.count("hit the token limit") == said.count("Dream Queue has been empty") == 1
-        assert f"empty for {steps} steps. Rewards may not differ" in said
+        assert f"empty for {steps} steps. No kept episode's reward differs" in said
 
 
 @pytest.mark.parametrize(
