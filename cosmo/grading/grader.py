@@ -16,7 +16,7 @@ from cosmo.errors import CosmoError, GraderFault
 from cosmo.grading import vetting
 from cosmo.grading.extract import syntax_error
 from cosmo.grading.progress import Progress
-from cosmo.grading.sandbox import Sandbox, environment, interpreter, isolation
+from cosmo.grading.sandbox import MEMORY_BYTES, Sandbox, check_runnable, environment, interpreter, isolation
 from cosmo.grading.spark import require_spark
 from cosmo.outcomes import OUTCOMES, Verdict
 from cosmo.store.files import cache_dir, digest, read_json, write_json
@@ -29,6 +29,7 @@ REFERENCE_SECONDS = 20.0
 _REMEMBERED_VERDICTS = 100_000
 _COMMON = ("typing", "collections", "itertools", "functools", "re", "string", "copy", "heapq", "hashlib")
 _PYTEST = ("pytest", "_pytest.junitxml", "_pytest.logging", "pdb")  # pytest loads the last three on each run
+_PANDAS = ("pandas", "pyarrow.csv", "pyarrow.dataset", "pyarrow.pandas_compat", "pyarrow.parquet")
 _SCIENCE = (
     *("unittest.mock", "numpy.random", "numpy.testing", "pandas", "matplotlib.pyplot", "scipy.stats"),
     *("sklearn.preprocessing", "sklearn.linear_model", "sklearn.cluster", "sklearn.decomposition", "seaborn", "faker"),
@@ -55,7 +56,7 @@ class Task(Protocol):
 
     @property
     def runtime(self) -> str:
-        """Where its programs run: 'python', 'pytest' or 'science' (with those libraries loaded), or 'pipeline'."""
+        """Where its programs run: 'pipeline', 'python', or with libraries loaded 'pytest', 'pandas' or 'science'."""
 
     @property
     def checksum(self) -> str: ...
@@ -112,11 +113,13 @@ class Grader:
         self._sandboxes = {
             "python": Sandbox(self.python, _COMMON, workers=workers, walls=self.isolation),
             "pytest": Sandbox(self.python, _COMMON + _PYTEST, workers=workers, walls=self.isolation),
+            "pandas": Sandbox(self.python, _PANDAS, workers=workers, walls=self.isolation),
             "science": Sandbox(self.python, _COMMON + _SCIENCE, workers=workers, walls=self.isolation),
             "pipeline": Sandbox(engine=engine, workers=workers, walls=self.isolation),
         }
         self._verdicts: OrderedDict[str, Verdict] = OrderedDict()
         self._references: dict[str, Verdict] = {}
+        self._results: dict[str, dict[str, Any]] = {}  # of the references that programs are compared with
 
     def __enter__(self) -> Self:
         return self
@@ -137,7 +140,7 @@ class Grader:
 
     def grade(self, tasks: Sequence[Task], texts: Sequence[str]) -> list[Graded]:
         """Grade each text as an answer to the task at the same position."""
-        self.references([task for task in tasks if task.runtime != "pipeline"])
+        self.references([task for task in tasks if task.runtime != "pipeline" or _brings_tests(task)])
         codes = [
             t.program(text) if len(text) <= MAX_PROGRAM_CHARS else text for t, text in zip(tasks, texts, strict=True)
         ]
@@ -154,7 +157,7 @@ class Grader:
         return graded
 
     def inspect(self, task: Task, text: str) -> tuple[Verdict, dict[str, Any]]:
-        """One verdict, and the sandbox's reply if the program ran. For Mini-World that holds its columns and rows."""
+        """One verdict, and the sandbox's reply if the program ran. For a table that holds its columns and rows."""
         replies: list[dict[str, Any]] = []
         code = task.program(text) if len(text) <= MAX_PROGRAM_CHARS else text
         return self._execute([(task, code)], False, replies.append)[0], replies[0] if replies else {}
@@ -186,11 +189,15 @@ class Grader:
 
     def _vet(self, tasks: list[Task]) -> dict[str, Verdict]:
         verdicts = {task.checksum: Verdict("passed") for task in tasks}
+        for task in tasks:
+            if _lacks_expected_table(task) and not task.reference:
+                verdicts[task.checksum] = Verdict("wrong_answer", "it needs a reference or an expected table")
         solved = [task for task in tasks if task.reference]
         for task, verdict in zip(
             solved, self._execute([(t, t.program(t.reference)) for t in solved], True), strict=True
         ):
-            verdicts[task.checksum] = replace(verdict, error=f"its reference gets {verdict.outcome}: {verdict.error}")
+            reason = f"its reference gets {verdict.outcome}: {verdict.error}{self._hint_on_limit(task, verdict)}"
+            verdicts[task.checksum] = replace(verdict, error=reason)
         sound = [task for task in tasks if verdicts[task.checksum].passed]
         for task, verdict in zip(sound, self._execute([(t, t.program(t.known_bad)) for t in sound], True), strict=True):
             if verdict.passed:
@@ -199,6 +206,14 @@ class Grader:
         for key, fault in self._faults_of_tests(tested).items():
             verdicts[key] = Verdict("wrong_answer", fault)
         return verdicts
+
+    def _hint_on_limit(self, task: Task, verdict: Verdict) -> str:
+        limits = {
+            "timeout": f"{self._seconds(task, trusted=True):.0f} s",
+            "resource_limit": f"{MEMORY_BYTES // 2**30} GiB of memory, and files of 256 MiB",
+        }
+        limit = limits.get(verdict.outcome)
+        return f". The sandbox allows {limit}: give it smaller inputs" if limit else ""
 
     def _faults_of_tests(self, tasks: list[TestedTask]) -> dict[str, str]:
         """By checksum, for the tasks whose tests are broken or accept any result."""
@@ -256,15 +271,27 @@ class Grader:
             elif same_grammar and syntax_error(code):
                 verdicts[index] = Verdict("syntax_error", syntax_error(code))
             else:
+                if _brings_tests(task):  # they are Python's, even where they use an engine
+                    check_runnable(self.isolation, None)
                 seconds = self._seconds(task, trusted)
                 jobs[task.runtime][index] = {**task.job(code), "seconds": seconds, "trusted": trusted}
         for runtime, batch in jobs.items():
             for index, reply in zip(batch, self._sandboxes[runtime].run(list(batch.values())), strict=True):
                 on_reply(reply)
-                verdicts[index] = programs[index][0].verdict(reply)
+                task = programs[index][0]
+                verdicts[index] = task.verdict(reply | {"trusted": trusted, "reference": self._result_of(task)})
                 if verdicts[index].outcome not in OUTCOMES:
                     raise GraderFault(f"The sandbox gave an outcome that does not exist: {reply}")
         return [verdicts[index] for index in range(len(programs))]
+
+    def _result_of(self, task: Task) -> dict[str, Any] | None:
+        """The reference's reply, for a task that has nothing else to compare with. It runs in a sandbox of its own."""
+        if not (_lacks_expected_table(task) and task.reference):
+            return None
+        if task.checksum not in self._results:
+            job = {**task.job(task.program(task.reference)), "seconds": self._seconds(task, True), "trusted": True}
+            self._results[task.checksum] = self._sandboxes[task.runtime].run([job])[0]
+        return self._results[task.checksum]
 
     def _seconds(self, task: Task, trusted: bool) -> float:
         floor = FLOOR_SECONDS[self.engine if task.runtime == "pipeline" else "python"]
@@ -277,6 +304,10 @@ class Grader:
 
 def _brings_tests(task: Task) -> TypeGuard[TestedTask]:
     return hasattr(task, "defect")
+
+
+def _lacks_expected_table(task: Task) -> bool:
+    return getattr(task, "expected_rows", True) is None
 
 
 def _stored_verdicts(path: Path) -> dict[str, Verdict]:

@@ -142,8 +142,9 @@ class Sandbox:
         except queue.Empty:
             server = self._start()
         assert server.stdin and server.stdout
+        limits = {"memory": MEMORY_BYTES, "walled": bool(self.config["libraries"])}
         try:
-            server.stdin.write(json.dumps({"memory": MEMORY_BYTES, **job}).encode() + b"\n")
+            server.stdin.write(json.dumps(limits | job).encode() + b"\n")
             server.stdin.flush()
         except BrokenPipeError:
             pass  # it may have said why

@@ -24,6 +24,7 @@ def evaluate(
     for wanted in k:
         pass_at_k(settings.samples or 1, 0, wanted)
     benchmark = Benchmark(settings)
+    check_writable(out, keep=benchmark.inputs)
     with Grader(settings.engine, settings.python, allow_list=settings.policy_kind.plain_programs) as grader:
         selection = benchmark.select(settings, grader)
         tasks = selection.tasks

@@ -20,6 +20,7 @@ from cosmo.run.settings import Tasks
 from cosmo.store.files import check_writable, write_jsonl
 from cosmo.store.records import Record
 from cosmo.tasks.benchmark import AnyTask, Benchmark, leaderboard_of, nothing_gradable
+from cosmo.tasks.own import is_project
 from cosmo.tasks.samples import program_text, read_samples, spellings
 
 BATCH_SAMPLES, BATCH_CHARS = 256, 4_000_000
@@ -61,7 +62,7 @@ def list_left_out(left_out: dict[str, str]) -> str:
 def note_on_limits(settings: Tasks) -> str:
     """That a score under the kit's own limits is not a leaderboard's."""
     leaderboard = leaderboard_of(settings)
-    if not leaderboard or settings.leaderboard_limits:
+    if not leaderboard or settings.leaderboard_limits or (settings.tasks and is_project(settings.tasks)):
         return ""
     return (
         f"Not comparable with {leaderboard.name}'s leaderboard, which allows {leaderboard.new_tokens:,} new tokens "
@@ -81,6 +82,7 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
     """
     check_writable(out, keep=[samples, settings.tasks])
     benchmark = Benchmark(settings)
+    check_writable(out, keep=benchmark.inputs)
     with _rereadable(samples) as path, ConfirmingGrader(settings.engine, settings.python, workers) as grader:
         counts = Counter(sample.task.task_id for sample in _samples(path, benchmark))
         if not counts:
@@ -109,7 +111,7 @@ def _note_on_unproven(tally: Tally, benchmark: Benchmark) -> str:
         return ""
     return (
         f"Warning: nothing has passed the tests of {len(names)} tasks, such as {names[0]}, so the tests may be at "
-        "fault. Give each a canonical_solution to find out."
+        "fault. Give each a reference (in a record, canonical_solution) to find out."
     )
 
 

@@ -34,6 +34,7 @@ class Settings(Part):
     arm: str
     seed: int
     fold: int
+    hold_out: float | None = None
     samples: int
     steps: int
     replay: dict[str, int | float | None]
@@ -122,7 +123,8 @@ class Record(Part):
             raise CosmoError(f"{folder} holds no readable run ({cause}). Delete that folder to run it again.") from None
 
     def before_and_after(self) -> str:
-        lines = [f"On {self.counts.held_out_tasks} held-out tasks, with {self.settings.samples} samples each:"]
+        scored = "training tasks (none was held out)" if self.settings.hold_out == 0 else "held-out tasks"
+        lines = [f"On {self.counts.held_out_tasks} {scored}, with {self.settings.samples} samples each:"]
         lines.append(f"  {'':<20}{'before':>8}{'after':>8}")
         for name in ("hallucination_rate", "pass_at_1", "pass_at_k"):
             lines.append(f"  {name:<20}{self.before[name]:>8.3f}{self.after[name]:>8.3f}")

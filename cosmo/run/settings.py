@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge, Gt, Le, Lt
 
 from cosmo.arms import ArmLike, Replay, find_arm
 from cosmo.errors import require
@@ -15,6 +15,7 @@ from cosmo.tasks.benchmark import Benchmark, kind_of, leaderboard_of
 from cosmo.tasks.policies import DEFAULT_MODEL as DEFAULT_MODEL
 from cosmo.tasks.policies import PolicyKind
 from cosmo.tasks.settings import Posing, Source
+from cosmo.tasks.splits import check_split
 
 #: Part of the name of every run and warm start. Raise it with any change to the code that alters their results.
 REVISION = 1
@@ -24,6 +25,7 @@ REVISION = 1
 class Tasks(Source):
     def __post_init__(self) -> None:
         check_ranges(self, type(self))
+        self.tasks = Path(self.tasks).expanduser() if self.tasks else None  # a script may give it as text
         kind_of(self)
         require(leaderboard_of(self) or not self.leaderboard_limits, f"{self.benchmark} has no leaderboard_limits")
 
@@ -106,6 +108,10 @@ class Run(Evaluation):
     """With `latest`, those prompts show the failures of the step before, as far as it had enough."""
     fold: Literal[0, 1] = 0
     """Which half of a benchmark's tasks is held out."""
+    hold_out: Annotated[float, Ge(0), Lt(1)] | None = None
+    """The share of the tasks to hold out, in place of half. With 0 it trains on all, and is scored on those."""
+    hold_out_ids: tuple[str, ...] = ()
+    """Hold out just these tasks."""
     pool: Positive | None = None
     """Train on only this many tasks, again and again, and score the policy on them too."""
     eval_every: Positive = 10
@@ -126,6 +132,7 @@ class Run(Evaluation):
             # These runs are short, and few of their episodes surprise. At its usual pace the tagger can go a whole
             # run without learning to spot one, and the Dream Queue then stays empty.
             self.replay = replace(self.replay, tagger_updates=64)
+        check_split(self)
         require(self.finish or not self.score_whole, "score_whole is for runs with `finish`")
         require(self.samples, "samples must be at least 1, not 0")
         require(

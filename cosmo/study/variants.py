@@ -31,7 +31,10 @@ def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[s
                 values[key, records[name].settings.arm if key in TUNABLE else ""].add(value)
         unlike = sorted({key for (key, _), seen in values.items() if len(seen) > 1})
         for name in names:
-            labelled[name] = " ".join([*variants[name].split(), *(f"{key}={conditions[name][key]}" for key in unlike)])
+            words = [*variants[name].split(), *(f"{key}={conditions[name][key]}" for key in unlike)]
+            if records[name].settings.hold_out == 0:  # its rates must never pass for those on new tasks
+                words.append("(scored on training tasks)")
+            labelled[name] = " ".join(words)
     return labelled
 
 
@@ -41,5 +44,5 @@ def _conditions(record: Record) -> dict[str, str]:
     settings |= {key: Path(settings[key]).name for key in ("model", "ratings") if settings[key]}
     if settings["tasks"]:
         settings["tasks"] = f"{Path(settings['tasks']).name}#{record.provenance.data_checksum[:4]}"
-    settings["task_ids"] = digest(settings["task_ids"])[:4] if settings["task_ids"] else None
+    settings |= {key: digest(settings[key])[:4] if settings[key] else None for key in ("task_ids", "hold_out_ids")}
     return {key: str(value) for key, value in settings.items() if key not in _FREE}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar
 
 from cosmo.errors import CosmoError, require
@@ -15,6 +16,7 @@ from cosmo.tasks.leaderboards import EVALPLUS, Leaderboard
 from cosmo.tasks.policies import PRETRAINED, PolicyKind, Recipe
 from cosmo.tasks.prompts import Prompter
 from cosmo.tasks.settings import Posing, Source
+from cosmo.tasks.splits import chosen_split
 
 AnyTask = Any  # what `cosmo.grading.grader.Task` describes, and the benchmark's prompter can pose
 KINDS: dict[str, type["Benchmark"]] = {}  # the kit's own, by name
@@ -25,6 +27,7 @@ class Selection:
     tasks: Sequence[AnyTask]
     left_out: dict[str, str]  # the reason, by task id
     folds: dict[str, int] = field(default_factory=dict)  # 0 or 1, by task id
+    places: dict[str, int] = field(default_factory=dict)  # of each task's problem among all, gradable or not
 
 
 class Benchmark:
@@ -100,6 +103,11 @@ class Benchmark:
         return list(self._tasks.values())
 
     @property
+    def inputs(self) -> Sequence[Path]:
+        """The user's files that its tasks are made from, which no output may replace."""
+        return ()
+
+    @property
     def example_id(self) -> str:
         return next(iter(self._tasks))
 
@@ -151,7 +159,8 @@ class Benchmark:
             chosen += [tasks for tasks in gradable if tasks]
         if not chosen:
             raise nothing_gradable(left_out)
-        return Selection([task for tasks in chosen for task in tasks], left_out, _deal(posed, settings))
+        places = {task.task_id: place for place, tasks in enumerate(posed) for task in tasks}
+        return Selection([task for tasks in chosen for task in tasks], left_out, _deal(posed, settings), places)
 
     def posed(self, problem: AnyTask, settings: Posing) -> list[AnyTask]:
         """The tasks that a problem gives: itself, or its endings."""
@@ -184,17 +193,24 @@ class Benchmark:
         return False
 
     def held_out(self, run: Any, selection: Selection) -> Sequence[AnyTask]:
-        tasks = [task for task in selection.tasks if selection.folds[task.task_id] == run.fold]
+        """The tasks that a run is scored on. Where none is to be held out, those are the ones that it trains on."""
+        if run.hold_out == 0:
+            return selection.tasks[: run.pool]
+        kept = _kept_from_training(run, selection)
+        tasks = [task for task in selection.tasks if task.task_id in kept]
         if len(tasks) in (0, len(selection.tasks)):
             raise CosmoError(
-                "Training needs at least two gradable tasks, one in each fold, since a fold is held out. "
-                "Add tasks, raise task_count, or name the gradable ones in task_ids."
+                "Training needs at least two gradable tasks, one to train on and one to hold out, but this split "
+                f"holds out {len(tasks)} of {len(selection.tasks)}. Add tasks, raise task_count, choose the split with "
+                "--hold-out-ids, or train on all with --hold-out 0."
+                + "".join(f"\n  {name} is left out: {why}" for name, why in list(selection.left_out.items())[:5])
             )
         return tasks
 
     def training(self, run: Any, selection: Selection, wanted: int) -> Sequence[AnyTask]:
         """The tasks for a run of `wanted` prompts."""
-        return [task for task in selection.tasks if selection.folds[task.task_id] != run.fold][: run.pool]
+        kept = _kept_from_training(run, selection)
+        return [task for task in selection.tasks if task.task_id not in kept][: run.pool]
 
     # Only a benchmark with `recipes` needs these.
 
@@ -215,6 +231,12 @@ def _deal(problems: list[list[AnyTask]], settings: Posing) -> dict[str, int]:
         toss = int(digest([settings.seed, place // 2]), 16) if settings.finish else 0
         folds |= {task.task_id: (place + toss) % 2 for task in tasks}
     return folds
+
+
+def _kept_from_training(run: Any, selection: Selection) -> set[str]:
+    if run.hold_out is None and not run.hold_out_ids:
+        return {name for name, fold in selection.folds.items() if fold == run.fold}
+    return chosen_split(run, selection.places)
 
 
 def find_kind(name: str) -> type[Benchmark]:

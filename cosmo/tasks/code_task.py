@@ -1,11 +1,11 @@
 """A Python function to write, with its tests."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cosmo.errors import CosmoError
 from cosmo.grading import vetting
@@ -14,9 +14,12 @@ from cosmo.grading.suite import Suite, read_suite, undefined_names
 from cosmo.outcomes import Verdict
 from cosmo.store.files import digest
 from cosmo.store.records import Record, read_records
+from cosmo.tasks.data_files import DataFile
 from cosmo.tasks.task_fields import task_fields
 
 MAX_TASKS, MAX_TASK_FILE_BYTES = 200_000, 250_000_000  # they are held in memory
+_Task = TypeVar("_Task")
+_USES_SPARK = re.compile(r"(?m)^\s*(from|import) pyspark\b")
 _USES_SCIENCE = re.compile(r"\b(numpy|pandas|matplotlib|scipy|sklearn|seaborn|faker)\b")
 _USES_PYTEST = re.compile(r"(?m)\bpytest\b|^(async )?def test|^class Test\w*:")
 
@@ -33,6 +36,12 @@ class CodeTask:
     reference: str
     plus: str = field(default="", kw_only=True)  # EvalPlus's inputs, tolerance and special rules, as JSON
     seconds: int = field(default=0, kw_only=True)  # the least time that a program gets, if above the grader's own
+    visible_test: str = field(default="", kw_only=True)  # more tests, whose inputs and assertions an error may show
+    data_files: tuple[DataFile, ...] = field(default=(), kw_only=True)  # all of the user's that a program may read
+
+    @property
+    def named_files(self) -> tuple[DataFile, ...]:
+        return self.data_files
 
     @property
     def known_bad(self) -> str:
@@ -40,29 +49,33 @@ class CodeTask:
 
     @cached_property
     def runtime(self) -> str:
-        if _USES_SCIENCE.search(self.preamble + self.stub + self.test):
-            return "science"
-        return "pytest" if _USES_PYTEST.search(self.test) else "python"
+        return runtime_of(self.preamble + self.stub, f"{self.test}\n{self.visible_test}")
 
     @cached_property
     def suite(self) -> Suite:
         # Three of BigCodeBench's tasks have two tests of one name. Its harness runs only the last, and so does ours.
         return read_suite(self.test, self.entry_point, as_published=self.task_id.startswith("BigCodeBench/"))
 
+    @cached_property
+    def visible_suite(self) -> Suite:
+        return read_suite(self.visible_test, self.entry_point)
+
     @property
     def defect(self) -> str:
         """What is wrong with the tests, as far as reading them shows."""
-        if self.suite.defect or self.reference:  # running a reference shows the rest
-            return self.suite.defect
+        defect = self.suite.defect or self.visible_suite.defect
+        if defect or self.reference:  # running a reference shows the rest
+            return defect
         prompt = "\n".join([self.preamble, self.stub, self.instruction, self.entry_point])
-        names = undefined_names(self.suite.source, prompt)
+        names = undefined_names(self.suite.source, prompt) + undefined_names(self.visible_suite.source, prompt)
         return f"nothing defines {names[0]}" if names else ""
 
     @cached_property
     def checksum(self) -> str:
         """Part of the name of every run. So a new field joins it only for the tasks that use that field."""
         prompt = [self.task_id, self.preamble, self.stub, self.instruction, self.entry_point]
-        added = [value for value in (self.plus, self.seconds) if value]
+        files = [[file.name, file.checksum] for file in self.data_files]
+        added = [value for value in (self.plus, self.seconds, self.visible_test, files) if value]
         return digest([*prompt, self.test, self.harness, self.reference, *added])
 
     @property
@@ -79,10 +92,9 @@ class CodeTask:
             "preamble": self.preamble,
             "entry_point": self.entry_point,
             "harness": self.harness,
-            "test": self.suite.source,
-            "last_line": self.suite.last_line,
-            "helpers": self.suite.helpers,
-            "modules": self.suite.modules,
+            "suite": vars(self.suite),
+            "visible": vars(self.visible_suite) if self.visible_test else None,
+            "files": [asdict(file) for file in self.data_files],
             "plus": self.plus,
             "reference": self.program(self.reference) if self.plus else "",
         }
@@ -91,18 +103,27 @@ class CodeTask:
         return Verdict(reply["outcome"], reply["error"], reply.get("seconds", 0.0))
 
 
+def runtime_of(code: str, tests: str) -> str:
+    """The sandbox that has their libraries loaded."""
+    if _USES_SPARK.search(f"{code}\n{tests}"):
+        return "pipeline"
+    if _USES_SCIENCE.search(code + tests):
+        return "science"
+    return "pytest" if _USES_PYTEST.search(tests) else "python"
+
+
 def read_tasks(path: Path) -> list[CodeTask]:
-    return to_tasks(read_records(path, MAX_TASK_FILE_BYTES), str(path))
+    return to_tasks(read_records(path, MAX_TASK_FILE_BYTES), str(path), lambda record: CodeTask(**task_fields(record)))
 
 
-def to_tasks(records: Iterable[Record], source: str) -> list[CodeTask]:
-    tasks: dict[str, CodeTask] = {}
+def to_tasks(records: Iterable[Record], source: str, make: Callable[[Record], _Task]) -> list[_Task]:
+    tasks: dict[str, _Task] = {}
     for record in records:
         if record.task_id in tasks:
             raise record.error(f"the task id {record.task_id!r} appears twice")
         if len(tasks) == MAX_TASKS:
             raise CosmoError(f"{source}: it holds more than the limit of {MAX_TASKS:,} tasks. Split it.")
-        tasks[record.task_id] = CodeTask(**task_fields(record))
+        tasks[record.task_id] = make(record)
     if not tasks:
         raise CosmoError(f"{source}: holds no tasks.")
     return list(tasks.values())

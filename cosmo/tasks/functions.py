@@ -1,12 +1,10 @@
 """The benchmarks whose tasks are Python functions to write."""
 
-from cosmo.errors import require
 from cosmo.store.files import digest
 from cosmo.tasks import sources
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import CodeTask, read_tasks
 from cosmo.tasks.leaderboards import BIGCODEBENCH
-from cosmo.tasks.settings import Source
 
 
 class HumanEval(Benchmark):
@@ -29,18 +27,3 @@ class BigCodeBench(Benchmark):
 
     def is_for_tuning(self, problem: CodeTask) -> bool:
         return int(digest(["tune", problem.task_id]), 16) % 4 == 0
-
-
-class OwnTasks(Benchmark):
-    """The file that the setting `tasks` names."""
-
-    name, title = "own", "Your tasks"
-
-    @classmethod
-    def check(cls, settings: Source) -> None:
-        require(settings.tasks, "name the file of your own tasks in `tasks`")
-
-    def load(self) -> list[CodeTask]:
-        assert self.settings.tasks
-        self.source = f"file:{self.settings.tasks.name}"
-        return read_tasks(self.settings.tasks)

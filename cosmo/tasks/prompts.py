@@ -9,7 +9,7 @@ from cosmo.outcomes import Failure
 from cosmo.tasks.settings import Posing
 
 MAX_SHOWN_CHARS = 1500  # of a failed program, in a repair prompt
-ERROR_TOKENS = 80  # an error is cut to 200 characters, which seldom come to more
+ERROR_TOKENS = 80  # most errors are cut to 200 characters, which seldom come to more
 _AFTER_CODE = ("\n```", "\nif __name__", "\nprint", "\nassert", "\n#")
 _NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for ever; a chat model closes its fence
 

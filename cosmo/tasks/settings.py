@@ -16,11 +16,11 @@ class Source:
     benchmark: str = "humaneval"
     """humaneval, bigcodebench, miniworld, or a class of your own as module:name."""
     tasks: Path | None = None
-    """Your own tasks, in the fields of HumanEval, BigCodeBench, EvalPlus or MBPP: JSON, CSV or Parquet."""
+    """Your own tasks: a folder of .py files or jobs (docs/own-tasks.md), or a JSON, CSV or Parquet file of tasks."""
     subset: Literal["full", "hard"] = "full"
     """BigCodeBench: which subset."""
     engine: Literal["sail", "spark"] = "sail"
-    """Mini-World: what runs the programs. Apache Spark needs Java."""
+    """What runs PySpark programs. Apache Spark needs Java."""
     python: str | None = None
     """The interpreter that runs Python programs, such as that of BigCodeBench's official environment."""
     leaderboard_limits: bool = False

@@ -14,12 +14,12 @@ from cosmo.store.records import Record
 def task_fields(record: Record) -> dict[str, Any]:
     is_mbpp = bool(record.items("test_list"))
     reference = _text(record, "canonical_solution", "") or (_text(record, "code", "") if is_mbpp else "")
-    plus = _plus(record, reference)
+    plus, visible = _plus(record, reference), _text(record, "visible_test", "")
     if is_mbpp:
         test = _mbpp_test(record)
         entry_point = _text(record, "entry_point", "").strip() or _called_function(record, reference)
     else:
-        test = _text(record, "test", "" if plus else None)
+        test = _text(record, "test", "" if plus or visible else None)
         entry_point = _text(record, "entry_point").strip()
     if not entry_point.isidentifier():
         raise record.error(f"the entry_point {entry_point!r} is not a Python name")
@@ -38,6 +38,7 @@ def task_fields(record: Record) -> dict[str, Any]:
         "harness": _harness(test),
         "reference": reference,
         "plus": plus,
+        "visible_test": visible,
     }
 
 

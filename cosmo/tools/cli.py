@@ -63,6 +63,7 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
         out: The results folder. The run gets a folder of its own under `runs` in it.
     """
     from cosmo.grading.grader import Grader
+    from cosmo.run.grade import list_left_out
     from cosmo.run.identity import Identity
     from cosmo.run.record import Record
 
@@ -76,7 +77,10 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
         with tqdm(desc=run.arm_name, total=run.steps, unit="step", disable=not is_main) as bar:
             folder = train.train(run, out, grader, lambda step: bar.update(step - bar.n))
     if is_main:
-        print(Record.read(folder).before_and_after())
+        record = Record.read(folder)
+        print(record.before_and_after())
+        if run.tasks and record.left_out:
+            print(list_left_out(record.left_out))
         print(f"The run is in {folder}, and its weights in {folder / 'model'}")
         if run.model and run.adapter == "activated":
             print("In peft, call this adapter with alora_offsets=[1] * rows, or it does nothing: see docs/speed.md.")

@@ -16,7 +16,7 @@ from .confine import die_with_parent
 Job = dict[str, Any]
 Runner = Callable[[Job], dict[str, Any]]
 START_SECONDS = 300
-MAX_REPLY_BYTES = 4 * 2**20
+MAX_REPLY_BYTES = 32 * 2**20  # it has to hold the largest result of a job on a user's tables
 
 
 class Cell:
@@ -67,14 +67,16 @@ class Cell:
             now_ran, now_queued = self._clocks()
             return max(now_ran - ran, time.monotonic() - started - (now_queued - queued))
 
-        received = b""
+        received = bytearray()
         while True:
             if select.select([self.replies], [], [], 0.05)[0]:
                 chunk = os.read(self.replies, 1 << 16)
                 if not chunk:
                     return self._stop("runtime_error", "the program exited before the tests ended")
-                received = (received + chunk)[-MAX_REPLY_BYTES:]
-                reply, complete, _ = received.partition(secret)[2].partition(b"\n")
+                received += chunk
+                del received[:-MAX_REPLY_BYTES]
+                lines = received if b"\n" in chunk else b""  # a long reply is searched only once
+                reply, complete, _ = lines.partition(secret)[2].partition(b"\n")
                 if complete:
                     with contextlib.suppress(ValueError, TypeError):
                         return {**json.loads(reply), "seconds": spent()}

@@ -59,6 +59,7 @@ def start_spark(scratch: str, config: dict[str, Any]) -> SparkSession:
         if config["libraries"]:
             home = os.path.dirname(os.path.dirname(config["java"]))
             also = [home, "/proc/self", "/proc/net", "/etc/passwd", "/etc/hosts", *glob.glob("/etc/java*")]
+            also += config["files"]
             walls = confine.Walls(scratch, also, ("exec", "tcp", "listen"))  # it cannot connect
             walls.close_files()
             walls.close_calls()
@@ -89,7 +90,7 @@ def _enter(scratch: str, config: dict[str, Any]) -> confine.Walls | None:
     confine.limit_size(_ADDRESS_SPACE)
     if not config["libraries"]:
         return None
-    walls = confine.Walls(scratch, ["/proc/self"])
+    walls = confine.Walls(scratch, ["/proc/self", *config["files"]])
     walls.close_files()
     return walls
 

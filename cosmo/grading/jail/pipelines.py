@@ -1,4 +1,4 @@
-"""Running one Mini-World program. The rows go back to the grader: the expected ones never come here."""
+"""Running one PySpark program. The rows go back to the grader: the expected ones never come here."""
 
 import datetime
 import decimal
@@ -8,14 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.parquet
 from pyspark.sql import Window, functions
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.plan import LocalRelation
+from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
-from .failures import PROGRAM, classify, describe
+from . import named_files, python_tests, tables
+from .failures import PROGRAM, classify, describe, explain
 
-MAX_ROWS = 1000  # more than any task's answer has
+MAX_ROWS = 1000  # more than any Mini-World task's answer has
 _TYPES = {"bigint": pa.int64(), "string": pa.string(), "date": pa.date32()}
 # How Spark, and Sail, say that a column, function or table does not exist.
 _INVENTED = re.compile(
@@ -28,15 +31,24 @@ _INVENTED = re.compile(
 
 def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
     def run(job: dict[str, Any]) -> dict[str, Any]:
-        names = {name: _frame(spark, table) for name, table in job["tables"].items()}
-        if job.get("own_engine"):  # a view would outlast its program, and only such a program can ask for one
-            _add_views(names, job["code"])
-        names |= {"__name__": "solution", "spark": spark, "F": functions, "Window": Window}
+        if "entry_point" in job:  # a function, whose tests open a session and get this one
+            _check_paths_first()
+            return python_tests.run(job)
+        is_users = "files" in job  # and not Mini-World's
         try:
+            names = {name: (_loaded if is_users else _frame)(spark, table) for name, table in job["tables"].items()}
+            if job.get("own_engine"):  # a view would outlast its program, and only such a program can ask for one
+                _add_views(names, job["code"])
+                if is_users:
+                    named_files.link(job)
+                    _check_paths_first()
+            names |= {"__name__": "solution", "spark": spark, "F": functions, "Window": Window}
             exec(compile(job["code"], PROGRAM, "exec", dont_inherit=True, optimize=0), names)
             result = names.get("result")
             if not isinstance(result, DataFrame):
-                return {"outcome": "wrong_answer", "error": "no result: it must be a DataFrame named result"}
+                return tables.NO_RESULT
+            if is_users:
+                return tables.from_arrow(result.limit(tables.most_rows(len(result.columns)) + 1)._to_table()[0])
             table = result._to_table()[0]  # `collect` and `toArrow` each add a round trip for settings
             columns = [column.to_pylist() for column in table.slice(0, MAX_ROWS).columns]
             rows = [[plain_value(value) for value in row] for row in zip(*columns, strict=True)]
@@ -45,7 +57,7 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
             if "StatusCode.UNAVAILABLE" in str(error):  # the engine is gone
                 os._exit(1)
             outcome = "undefined_name" if _INVENTED.search(str(error)) else classify(error)
-            return {"outcome": outcome, "error": describe(error)}
+            return {"outcome": outcome, "error": explain(error, job) if is_users else describe(error)}
 
     return run
 
@@ -60,6 +72,33 @@ def _add_views(frames: dict[str, DataFrame], code: str) -> None:
     for name, frame in frames.items():
         for spelling in set(re.findall(name, code, re.IGNORECASE)):  # Sail minds the case of a view's name
             frame.createOrReplaceTempView(spelling)
+
+
+def _check_paths_first() -> None:
+    """Sail reads a missing file as an empty table, and does not say which file it was refused. Python does both."""
+    plain_load = DataFrameReader.load
+
+    def load(reader: DataFrameReader, path: Any = None, *args: Any, **options: Any) -> DataFrame:
+        named = [path] if isinstance(path, str) else path or []
+        for one in named:
+            if not re.search(r"[:*?{\[]", one):  # an address or a pattern is the engine's to look up
+                os.close(os.open(one, os.O_RDONLY))
+        whole = [one if ":" in one else os.path.abspath(one) for one in named]  # a JVM has its own working folder
+        return plain_load(reader, whole or None, *args, **options)
+
+    DataFrameReader.load = load
+
+
+def _loaded(spark: SparkSession, file: dict[str, Any]) -> DataFrame:
+    """From a copy in the scratch folder, in the plain Parquet that both engines read alike."""
+    copy = os.path.expanduser(f"~/table-{file['checksum'][:16]}.parquet")
+    if not os.path.exists(copy):
+        table = tables.read(file["path"], file["csv"], "pyspark")
+        table = table.rename_columns([name or "_c0" for name in table.column_names])  # as Spark calls it
+        times = {"coerce_timestamps": "us", "allow_truncated_timestamps": True}
+        pyarrow.parquet.write_table(table, f"{copy}.draft", store_schema=False, **times)
+        os.rename(f"{copy}.draft", copy)
+    return spark.read.parquet(copy)
 
 
 def _frame(spark: SparkSession, table: dict[str, Any]) -> DataFrame:

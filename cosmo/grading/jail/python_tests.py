@@ -2,7 +2,6 @@
 
 import __future__
 
-import ast
 import builtins
 import contextlib
 import importlib.util
@@ -12,22 +11,23 @@ import types
 import unittest
 from typing import Any
 
-from . import plus_inputs, styles
-from .failures import PROGRAM, Unfinished, classify, describe, raised_in_program
+from . import in_folder, named_files, plus_inputs, styles
+from .failures import Unfinished, classify, compile_as, compile_program, explain, raised_in_program
 from .guard import Guard
+from .witness import VISIBLE, Witness
 
-MODULE = "solution"
+MODULE, TESTS = "solution", "<tests>"
 _PLAIN_SEED, _GLOBAL_GENERATOR = random.Random.seed, vars(random)["_inst"]
 
 
 def run(job: dict[str, Any]) -> dict[str, Any]:
     guard = Guard(check_values=job["harness"] != "unittest")
-    broken = ""
+    witness, broken = Witness(to_author=job["trusted"]), ""
     try:
-        _run(job, guard)
+        (_run_in_folder if "sources" in job else _run)(job, guard, witness)
         outcome, message = "passed", ""
     except BaseException as error:
-        outcome, message = _judge(error, job["trusted"])
+        outcome, message = _judge(error, job, witness)
         if job["trusted"] and _is_tests_fault(error, guard, job["entry_point"]):
             broken = message
     if guard.cheat:
@@ -35,15 +35,19 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     return {"outcome": outcome, "error": message, "broken": broken}
 
 
-def _judge(error: BaseException, trusted: bool) -> tuple[str, str]:
+def _judge(error: BaseException, job: dict[str, Any], witness: Witness) -> tuple[str, str]:
     if isinstance(error, Unfinished):
         return error.outcome, error.message
     if raised_in_program(error) or isinstance(error, MemoryError):
-        return classify(error), describe(error)
-    # The tests raised it, so its text may hold an expected value. Only a reference solution is told.
-    if isinstance(error, AssertionError):
-        return "wrong_answer", describe(error) if trusted else "a test failed"
-    return "runtime_error", describe(error) if trusted else f"{type(error).__name__} while the tests used the result"
+        outcome, in_secret = classify(error), ""
+    elif isinstance(error, AssertionError):
+        outcome, in_secret = "wrong_answer", "a test failed"
+    else:
+        outcome, in_secret = "runtime_error", f"{type(error).__name__} while the tests used the result"
+    if witness.test:
+        return outcome, witness.account(error, explain(error, job))
+    # What a hidden test raises may hold an expected value. Only a reference solution is told.
+    return outcome, in_secret if in_secret and not job["trusted"] else explain(error, job)
 
 
 def _is_tests_fault(error: BaseException, guard: Guard, entry: str) -> bool:
@@ -63,14 +67,23 @@ def _is_tests_fault(error: BaseException, guard: Guard, entry: str) -> bool:
     return before_any_call or isinstance(error, Unfinished)
 
 
-def _run(job: dict[str, Any], guard: Guard) -> None:
+def _run_in_folder(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
+    _seed()
+    witness.sees_all = job["trusted"]
+    in_folder.run(job, guard, witness)
+
+
+def _run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
     """The prompt, the program and the tests have a namespace each. The last two start as copies of the first."""
+    named_files.link(job)
     prompt: dict[str, Any] = {"__name__": MODULE}
     program = sys.modules[MODULE] = sys.modules["__main__"] = types.ModuleType(MODULE)
-    prompt_code = _compile(job["preamble"], "<prompt>")
+    prompt_code = compile_as(job["preamble"], "<prompt>")
     future = prompt_code.co_flags & __future__.annotations.compiler_flag  # it holds for what continues the prompt
-    test_code = _compile(job["test"], "<tests>", future)
-    if "pytest" in job["test"]:
+    suites = {name: suite for name, suite in ((VISIBLE, job["visible"]), (TESTS, job["suite"])) if suite}
+    witness.sources = {name: suite["source"] for name, suite in suites.items()}
+    compiled = {name: compile_as(source, name, future) for name, source in witness.sources.items()}
+    if any("pytest" in source for source in witness.sources.values()):
         with contextlib.suppress(ImportError):
             importlib.import_module("pytest")  # before the program, so that the guard sees any change to it
     _seed()
@@ -78,39 +91,36 @@ def _run(job: dict[str, Any], guard: Guard) -> None:
     vars(program).update(prompt)
     given = dict(prompt)
 
-    try:
-        code = _compile(_without_restated_classes(job["code"], job["preamble"]), PROGRAM, future)
-    except (SyntaxError, ValueError) as error:  # in the grammar of this interpreter, which may not be the kit's
-        raise Unfinished("syntax_error", describe(error)) from None
+    code = compile_program(job["code"], job["preamble"], future)
     guard.watch(lambda: exec(code, vars(program)))()
     entry = job["entry_point"]
     if not callable(vars(program).get(entry)):
         raise Unfinished("undefined_name", f"NameError: the program does not define {entry}")
     candidate = vars(program)[entry]
-    candidate = candidate if isinstance(candidate, type) else guard.watch(candidate)
+    candidate = candidate if isinstance(candidate, type) else guard.watch(witness.watch(candidate, entry))
 
     # The tests may use a name that only the program defines, but never lose one of their own to it.
     borrowed = {name: value for name, value in vars(program).items() if not hasattr(builtins, name)}
     inherited = {**borrowed, **given, entry: candidate}
     prompt[entry] = candidate
-    if job["modules"]:
-        _offer(program, job["modules"], entry, candidate, list(borrowed))
-    tests = dict(inherited)
-    _seed()
-    _define_tests(test_code, tests, job["last_line"])
-    _seed()
-    found = styles.find(tests, inherited, job["helpers"], MODULE)
-    guard.check_values |= bool(found.checks or found.for_pytest or job["plus"])
-    styles.run(found, candidate)
+    for name, suite in suites.items():  # the visible ones first, so that no hidden failure masks theirs
+        witness.sees_all = name == VISIBLE
+        witness.begin(name)
+        if suite["modules"]:
+            _offer(program, suite["modules"], entry, candidate, list(borrowed))
+        tests = dict(inherited)
+        _seed()
+        _define_tests(compiled[name], tests, suite["last_line"])
+        _seed()
+        found = styles.find(tests, inherited, suite["helpers"], MODULE)
+        guard.check_values |= bool(found.checks or found.for_pytest or job["plus"])
+        styles.run(found, candidate, witness)
+    witness.begin("")
 
     if job["plus"]:
         reference = dict(given)
-        exec(_compile(job["reference"], "<reference>", future), reference)
+        exec(compile_as(job["reference"], "<reference>", future), reference)
         plus_inputs.run(job["plus"], entry, candidate, reference[entry])
-
-
-def _compile(source: str | ast.Module, name: str, flags: int = 0) -> types.CodeType:
-    return compile(source, name, "exec", flags, dont_inherit=True, optimize=0)
 
 
 def _offer(program: types.ModuleType, names: list[str], entry: str, candidate: Any, public: list[str]) -> None:
@@ -133,16 +143,6 @@ def _define_tests(code: types.CodeType, tests: dict[str, Any], last_line: int) -
             raise
         if stop.code:
             raise AssertionError(f"the tests exited with {stop.code}") from None
-
-
-def _without_restated_classes(code: str, preamble: str) -> str | ast.Module:
-    """A copy of one of the prompt's classes would make objects that the tests do not recognise."""
-    if "class " not in preamble:
-        return code
-    given = {ast.dump(node) for node in ast.parse(preamble).body if isinstance(node, ast.ClassDef)}
-    tree = ast.parse(code)
-    tree.body = [node for node in tree.body if ast.dump(node) not in given]
-    return tree
 
 
 def _seed() -> None:

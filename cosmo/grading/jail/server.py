@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Iterable
 from typing import Any
 
-from . import confine
+from . import confine, named_files
 from .cell import Cell, Job, Runner, close_other_pipes
 
 
@@ -22,10 +22,11 @@ class PythonServer:
     """Every program gets a process of its own."""
 
     def __init__(self, root: str, config: dict[str, Any]) -> None:
-        from . import python_tests
+        from . import python_tests, tables
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # how the grader stops it, so never ignored
-        self.runner, self.memory = python_tests.run, config["memory"]
+        self.runners = {None: python_tests.run, "pandas": tables.run_pandas}  # by a job's library
+        self.memory = config["memory"]
         for name in config["preload"]:
             with contextlib.suppress(ImportError):  # the tasks that need it will say so
                 importlib.import_module(name)
@@ -37,7 +38,7 @@ class PythonServer:
         self.walls = self._walls() if self.confined and "sklearn" not in sys.modules else None
 
     def run(self, job: Job) -> dict[str, Any]:
-        cell = Cell(self._prepare)
+        cell = Cell(lambda: self._prepare(job))
         try:
             return cell.run(job)
         finally:
@@ -47,20 +48,24 @@ class PythonServer:
     def close(self) -> None:
         pass
 
-    def _prepare(self) -> Runner:
+    def _prepare(self, job: Job) -> Runner:
         confine.limit_size(self.memory)
         if self.confined:
-            walls = self.walls or self._walls("/proc/self")
+            files = named_files.paths(job)
+            walls = self.walls if self.walls and not files else self._walls("/proc/self", *files)
             walls.close_files()
             walls.close_calls()
-        return self.runner
+        return self.runners[job.get("library")]
 
     def _walls(self, *also_read: str) -> confine.Walls:
         return confine.Walls(self.scratch, [os.environ["MPLCONFIGDIR"], *also_read])
 
 
 class PipelineServer:
-    """Plain DataFrame programs, which can change no state, share a warm engine. Any other gets an engine of its own."""
+    """Plain DataFrame programs, which can change no state, share a warm engine. Any other gets an engine of its own.
+
+    An engine may read the files of one task, so only tasks that name the same files share it.
+    """
 
     def __init__(self, root: str, config: dict[str, Any]) -> None:
         from . import engines, pipelines, plain
@@ -69,31 +74,36 @@ class PipelineServer:
         self.start, self.runner, self.is_plain = engines.START[config["engine"]], pipelines.runner, plain.is_plain
         self.warm: Cell | None = None
         self.warm_scratch = tempfile.mkdtemp(dir=root)
+        self.warm_files: list[dict[str, Any]] | None = None
 
     def run(self, job: Job) -> dict[str, Any]:
-        if not self.is_plain(job["code"]):
+        if "entry_point" in job or not self.is_plain(job["code"]):  # tests are never plain
             scratch = tempfile.mkdtemp(dir=self.root)
-            cell = Cell(lambda: self._prepare(scratch))
+            cell = Cell(lambda: self._prepare(scratch, job))
             try:
                 return cell.run({**job, "own_engine": True})
             finally:
                 cell.close()
                 remove([scratch])
+        if job.get("files") != self.warm_files:
+            self.close()
+            remove(entry.path for entry in os.scandir(self.warm_scratch))
+            self.warm_files = job.get("files")
         if self.warm and self.warm.alive:
             reply = self.warm.run(job)
             if self.warm.alive:
                 return reply  # if the engine died, the blame may lie with earlier programs: try a new one
-        self.warm = Cell(lambda: self._prepare(self.warm_scratch))
+        self.warm = Cell(lambda: self._prepare(self.warm_scratch, job))
         return self.warm.run(job)
 
     def close(self) -> None:
         if self.warm:
             self.warm.close()
 
-    def _prepare(self, scratch: str) -> Runner:
+    def _prepare(self, scratch: str, job: Job) -> Runner:
         close_other_pipes(self.warm)
         move_in(scratch)
-        return self.runner(self.start(scratch, self.config))
+        return self.runner(self.start(scratch, self.config | {"files": named_files.paths(job)}))
 
 
 class PeerServer:

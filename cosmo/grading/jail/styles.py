@@ -7,6 +7,7 @@ from typing import Any
 
 from . import with_pytest
 from .failures import Unfinished, heeded, is_programs
+from .witness import Witness
 
 
 @dataclass
@@ -55,7 +56,7 @@ def _is_check(name: str, function: Any, helpers: list[str]) -> bool:
     return name == "check" or (name.startswith("check") and len(parameters) <= 1)
 
 
-def run(found: Found, candidate: Any) -> None:
+def run(found: Found, candidate: Any, witness: Witness) -> None:
     """Raises the first thing that goes wrong."""
     for check in found.checks:
         arguments = [candidate] if inspect.signature(check).parameters else []
@@ -64,7 +65,7 @@ def run(found: Found, candidate: Any) -> None:
         found.own.get("setUpModule", lambda: None)()  # unittest would look for it in the program
         _run_cases(found.cases, alone=not (found.checks or found.for_pytest))
     if found.for_pytest:
-        with_pytest.run(found.own, found.for_pytest, candidate)
+        with_pytest.run(found.own, found.for_pytest, candidate, witness)
 
 
 class _Result(unittest.TestResult):

@@ -1,0 +1,75 @@
+"""Running a program in its function's place, in a copy of a user's source files, under their own pytest tests."""
+
+import __future__
+
+import ast
+import functools
+import os
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from . import named_files, with_pytest
+from .failures import Unfinished, compile_program
+from .guard import Guard
+from .witness import Witness
+
+#: The statement that stands where the function was.
+SLOT = '{name} = __import__("_program").install(globals())'
+
+
+def run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
+    """Raises the first thing that goes wrong."""
+    _copy_in(job)
+    problems: list[BaseException] = []
+
+    def install(module: dict[str, Any]) -> Any:
+        try:
+            return _define(job, module, guard, witness)
+        except BaseException as error:  # pytest would report it as a fault of the tests
+            problems.append(error)
+            raise
+
+    sys.modules["_program"] = slot = types.ModuleType("_program")
+    vars(slot)["install"] = install
+    try:
+        with_pytest.run_files(job["tests"], witness)
+    except BaseException:
+        if not problems:
+            raise
+    if problems:
+        witness.begin("")
+        raise problems[0]
+
+
+def _copy_in(job: dict[str, Any]) -> None:
+    """Imports then find what they would under `python -m pytest`, and in a `src` folder or beside the function."""
+    named_files.link(job, inside=job["package"])
+    for path, source in job["sources"].items():
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(source)
+    sys.path[:0] = [os.path.abspath(folder) for folder in (".", "src", "..")]
+    sys.path.append(os.path.abspath(os.path.dirname(job["module"])))
+
+
+def _define(job: dict[str, Any], module: dict[str, Any], guard: Guard, witness: Witness) -> Callable[..., Any]:
+    future = __future__.annotations.compiler_flag if module.get("annotations") is __future__.annotations else 0
+    # The prompt shows helpers without their bodies, so a program that repeats it must not replace them.
+    compiled = compile_program(job["code"], job["preamble"], future, (ast.ClassDef, ast.FunctionDef))
+    name = job["entry_point"]
+    guard.watch(lambda: exec(compiled, module))()
+    plain = module.get(name)
+    if not callable(plain):
+        raise Unfinished("undefined_name", f"NameError: the program does not define {name}")
+
+    def unwatched(*args: Any, **kwargs: Any) -> Any:
+        """While it runs, its calls to itself are direct. Watching each would be slow, and use up the stack."""
+        outer, module[name] = module[name], plain
+        try:
+            return plain(*args, **kwargs)
+        finally:
+            module[name] = outer
+
+    return guard.watch(witness.watch(functools.wraps(plain)(unwatched), name))

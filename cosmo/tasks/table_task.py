@@ -1,0 +1,147 @@
+"""A PySpark or pandas job to write, on the user's own CSV or Parquet files."""
+
+import keyword
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from cosmo.errors import require
+from cosmo.grading.extract import extract
+from cosmo.grading.jail.tables import MAX_CELLS
+from cosmo.outcomes import Failure, Verdict
+from cosmo.store.files import digest
+from cosmo.tasks.data_files import DataFile, data_file
+from cosmo.tasks.prompts import Prompter, feedback
+from cosmo.tasks.table_files import Result, Table, expected_result, input_table, mismatch
+
+_GIVEN = {"pyspark": ("spark", "F", "Window"), "pandas": ("pd", "np")}  # the names that a program starts with
+_IMPORTS = {"pyspark": "from pyspark.sql import Window, functions as F\n", "pandas": "import pandas as pd\n"}
+_BYTES_A_SECOND = 2_000_000  # the least speed at which a program may work through its tables
+
+
+@dataclass(frozen=True)
+class TableTask:
+    """A program gets each of the `files` as a DataFrame of that name, and sets `result`.
+
+    That must match the `expected` table, or with none what the `reference` gives. Neither enters a program's sandbox.
+    With neither, any program that gives a table passes, so the task is no use for scores or training.
+    """
+
+    task_id: str
+    request: str
+    files: Mapping[str, str | Path]
+    library: Literal["pyspark", "pandas"]
+    reference: str = ""
+    expected: str | Path | None = None
+    _: KW_ONLY
+    ordered: bool = False  # whether the order of the rows counts
+    visible: bool = False  # whether an error may say what was expected
+    folder: Path = Path()  # where relative paths start
+
+    entry_point = "result"
+    stub = ""
+    known_bad = "result = no_such_name"
+
+    def __post_init__(self) -> None:
+        require(self.library in _GIVEN, f"the library must be 'pyspark' or 'pandas', not {self.library!r}")
+        for name in self.files:
+            is_name = name.isidentifier() and not keyword.iskeyword(name)
+            require(is_name, f"a table's name must be a Python name, and {name!r} is not")
+            require(name not in ("result", *_GIVEN[self.library]), f"a table cannot be called {name!r}, which is taken")
+        _ = self.checksum, self.tables, self.expected_rows  # so that a bad file shows now
+
+    @property
+    def runtime(self) -> str:
+        return "pipeline" if self.library == "pyspark" else "pandas"
+
+    @cached_property
+    def data_files(self) -> dict[str, DataFile]:
+        secrets = [Path(self._expected_file.path)] if self._expected_file else []
+        return {name: data_file(path, self.folder, secrets) for name, path in self.files.items()}
+
+    @property
+    def named_files(self) -> tuple[DataFile, ...]:
+        """With the expected table, which no program may read."""
+        return *self.data_files.values(), *filter(None, [self._expected_file])
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        return {name: input_table(file, self.library) for name, file in self.data_files.items()}
+
+    @cached_property
+    def _expected_file(self) -> DataFile | None:
+        return data_file(self.expected, self.folder) if self.expected else None
+
+    @cached_property
+    def expected_rows(self) -> Result | None:
+        return expected_result(self._expected_file) if self._expected_file else None
+
+    @property
+    def seconds(self) -> float:
+        return 5 + sum(file.size for file in self.data_files.values()) / _BYTES_A_SECOND
+
+    @cached_property
+    def checksum(self) -> str:
+        files = {name: [file.name, file.checksum] for name, file in self.data_files.items()}
+        answer = [self.reference, self._expected_file and self._expected_file.checksum, self.ordered, self.visible]
+        return digest([self.task_id, self.request, self.library, files, answer])
+
+    @property
+    def preamble(self) -> str:
+        """For a prompt. A program has these names without it."""
+        return _IMPORTS[self.library]
+
+    @property
+    def instruction(self) -> str:
+        """The request, with what a model must know of the tables. It shows none of their rows."""
+        lines = [f"These {'PySpark' if self.library == 'pyspark' else 'pandas'} DataFrames are loaded:"]
+        for name, table in self.tables.items():
+            lines.append(f"{name}({', '.join(f'{column}: {kind}' for column, kind in table.columns.items())})")
+        return "\n".join([*lines, self.request.strip(), "Put the answer in a DataFrame named result."])
+
+    def program(self, text: str) -> str:
+        return extract(text, "result")
+
+    def job(self, code: str) -> dict[str, Any]:
+        used = {name: table for name, table in self.tables.items() if name.lower() in code.lower()}
+        return {
+            "code": code,
+            "library": self.library,
+            "files": [asdict(file) for file in self.data_files.values()],
+            "tables": {
+                name: {"path": table.path, "csv": table.csv, "checksum": self.data_files[name].checksum}
+                for name, table in used.items()
+            },
+        }
+
+    def verdict(self, reply: dict[str, Any]) -> Verdict:
+        """Where there is no expected table, the grader has added the reference's own reply."""
+        if "rows" not in reply:  # only the comparison below can grant a pass
+            return Verdict("runtime_error" if reply["outcome"] == "passed" else reply["outcome"], reply["error"])
+        wanted = self.expected_rows or reply.get("reference")
+        if not wanted:
+            return Verdict("passed", "", reply["seconds"])
+        if "rows" not in wanted:
+            return Verdict("runtime_error", "the task's reference fails, so there is nothing to compare with")
+        if wanted["cut"]:
+            return Verdict("resource_limit", f"the reference's result is over the limit, {MAX_CELLS:,} cells or 30 MB")
+        problem = mismatch(reply, wanted, self.ordered, in_detail=self.visible or reply.get("trusted", False))
+        if problem and reply.get("trusted") and not self.expected:  # the reference has met its own earlier result
+            problem = f"it gives another result each time ({problem})"
+        return Verdict("wrong_answer" if problem else "passed", problem[:300], reply["seconds"])
+
+
+class TablePrompter(Prompter):
+    """A job is a script, so a comment or a `print` at the margin does not end it as it ends a function."""
+
+    @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return ("\n```",) if self.chat else ("\n```", "\nif __name__", "\n\n\n")
+
+    def prompt(self, task: Any, failure: Failure | None = None) -> str:
+        if not isinstance(task, TableTask):
+            return super().prompt(task, failure)
+        shown = f"\n{feedback(failure.code, failure)}" if failure else ""
+        return self.render(task.instruction + shown, task.preamble)

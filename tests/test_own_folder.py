@@ -1,0 +1,242 @@
+"""A folder of .py files as tasks, visible tests, and the split. The first folder is that of docs/own-tasks.md."""
+
+import json
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+import toy
+from transformers import ByT5Tokenizer
+
+from cosmo.errors import CosmoError
+from cosmo.run.identity import Identity
+from cosmo.run.record import Record
+from cosmo.run.settings import Run
+from cosmo.run.train import train
+from cosmo.study.variants import label_unlike
+from cosmo.tasks.own import load_tasks
+
+DOC = (Path(__file__).parents[1] / "docs" / "own-tasks.md").read_text()
+DOUBLE = 'def double(x):\n    """Twice x."""\n    return 2 * x\n'
+TEST = "def test_it():\n    assert double(2) == 4\n"
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+    return {task.task_id: task for task in load_tasks(folder)}
+
+
+def error(grader, task, text):
+    return grader.grade([task], [text])[0].verdict.error
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return write(tmp_path / "my_tasks", dict(re.findall(r"`my_tasks/([\w.]+)`:\n\n```\w+\n(.*?)```", DOC, re.DOTALL)))
+
+
+def test_the_documented_example(example, grader, capsys, monkeypatch):
+    assert list(example) == ["text/initials", "text/slugify", "revenue", "large"]
+    monkeypatch.setattr("cosmo.grading.grader.Grader", lambda: grader)
+    exec(re.search(r"## From Python\n\n```python\n(.*?)```", DOC, re.DOTALL)[1], {})
+    assert capsys.readouterr().out == "{}\n" + re.search(r"```text\n(.*?)```", DOC, re.DOTALL)[1]
+    assert error(grader, example["text/slugify"], "    return title.lower().replace(' ', '-')") == "a test failed"
+    assert error(grader, example["large"], "result = orders[orders.amount > 6]") == ""
+    assert [task.task_id for task in load_tasks("my_tasks/text.py")] == ["text/initials", "text/slugify"]
+
+
+def test_it_trains_on_all_its_tasks_and_says_so(example, grader, tmp_path):
+    tokenizer = ByT5Tokenizer(extra_ids=0)
+    tokenizer.save_pretrained("model")
+    toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
+    run = Run(tasks=Path("my_tasks"), model="model", hold_out=0, steps=1, repairs=1, max_new_tokens=4)
+    record = Record.read(train(run, tmp_path / "out", grader))
+    assert (record.counts.training_tasks, record.counts.held_out_tasks, record.left_out) == (4, 0, {})
+    assert "4 training tasks (none was held out" in record.before_and_after()
+    assert label_unlike({"run": record}, {"run": ""}) == {"run": "(scored on training tasks)"}
+
+
+LAYOUTS = {
+    "one file": {"m.py": DOUBLE + TEST},
+    "src and conftest": {
+        "src/p/__init__.py": "from .m import double\n",
+        "src/p/m.py": "from .k import TWO\ndef double(x): return TWO * x\nALL = [double]\n",
+        "src/p/k.py": "TWO = 2\n",
+        "tests/conftest.py": "import p, pytest\n@pytest.fixture\ndef four():\n    return p.double(2)\n",
+        "tests/test_m.py": "def test_it(four):\n    assert four == 4\n",
+    },
+    "the folder is a package": {
+        "__init__.py": "",
+        "m.py": DOUBLE,
+        "m_test.py": "from mine.m import double as d\ndef test_it():\n    assert d(2) == 4\n",
+    },
+    "unittest, with other and skipped tests": {
+        "m.py": DOUBLE,
+        "test_m.py": """
+            import unittest, pytest, m
+            class Base(unittest.TestCase):
+                def test_it(self):
+                    for x in (1, 2):
+                        with self.subTest(x):
+                            self.assertEqual(m.double(x), x + x)
+            class More(Base):
+                def test_another_thing(self): assert False
+                @unittest.skip("later")
+                def test_later(self): assert m.double(0)
+            @pytest.mark.skip
+            def test_off(): assert m.double(0)
+        """,
+    },
+    "a data file": {
+        "m.py": DOUBLE,
+        "tasks.toml": 'data_files = ["data"]',
+        "data/four.txt": "4",
+        "test_m.py": """
+            from pathlib import Path
+            from m import *
+            def test_it():
+                assert double(2) == int((Path(__file__).parent / "data/four.txt").read_text())
+        """,
+    },
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_usual_layouts(grader, tmp_path, layout):
+    (task,) = write(tmp_path / "mine", LAYOUTS[layout]).values()
+    assert not any("* x" in source for source in task.sources.values())
+    assert grader.references([task]) == {}
+    assert [error(grader, task, f"    return x + {y}") for y in "x1"] == ["", "a test failed"]
+
+
+def test_each_exercise_gets_its_own_solution_file(tmp_path):
+    files = {"solution.py": DOUBLE, "test_it.py": f"from solution import double\n{TEST}"}
+    tasks = write(tmp_path, {f"{part}/{name}": text for part in "ab" for name, text in files.items()})
+    assert {name: task.tests for name, task in tasks.items()} == {
+        f"{part}/solution/double": (f"{part}/test_it.py::test_it",) for part in "ab"
+    }
+
+
+def test_a_prompt_shows_what_the_function_uses_and_no_other_answer(tmp_path):
+    quadruple = "def quadruple(x):\n    # twice twice\n    return double(x) * TWO\n"
+    source = f"import math\nTWO = 2\nOTHER = 3\n{DOUBLE}{quadruple}def test_it():\n    assert quadruple(1) == 4\n"
+    (task,) = write(tmp_path, {"m.py": source}).values()
+    assert task.preamble == 'import math\nTWO = 2\n\ndef double(x):\n    """Twice x."""\n    ...\n\n\n'
+    assert (task.stub, task.stub + task.reference) == ("def quadruple(x):\n", quadruple)
+
+
+def test_an_unwritten_function_and_the_outcomes_of_its_programs(grader, tmp_path):
+    test = "def test_it():\n    assert count(700) == 700\n"
+    (task,) = write(tmp_path, {"m.py": f"def count(n):\n    raise NotImplementedError\n{test}"}).values()
+    assert task.reference == "" and grader.references([task]) == {}
+    outcomes = {
+        "    return n and 1 + count(n - 1)": "passed",
+        "import no_such\ndef count(n):\n    return n": "undefined_name",
+        "    import pytest; pytest.skip()": "runtime_error",
+        "    from unittest.mock import ANY; return ANY": "wrong_answer",
+    }
+    assert [one.verdict.outcome for one in grader.grade([task] * 4, list(outcomes))] == list(outcomes.values())
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"m.py": DOUBLE + TEST.replace("4", "5")}, "test_it failed on double(2), which gave 4: assert 4 == 5"),
+        ({"m.py": f"import no_such\n{DOUBLE}{TEST}"}, "No module named 'no_such'"),
+        ({"m.py": DOUBLE + TEST, "conftest.py": "import no_such"}, "No module named 'no_such'"),
+        ({"m.py": f"{DOUBLE}{TEST}    open('x.csv')", "x.csv": ""}, "only the files that the task names in data_files"),
+    ],
+)
+def test_a_task_is_left_out_with_its_cause(grader, tmp_path, files, reason):
+    assert reason in grader.references(list(write(tmp_path, files).values()))["m/double"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"m.py": DOUBLE}, "holds no tasks"),
+        ({"m.py": "x = 1\ndef f(:"}, r"m.py: this is not valid Python.*line 2"),
+        ({"m.py": DOUBLE + TEST, "tasks.toml": 'data_files = ["."]'}, "would let programs read m.py"),
+        ({"m.py": DOUBLE + TEST, "tasks.toml": 'data_files = ["x.csv"]'}, "tasks.toml: there is no file .*x.csv"),
+    ],
+)
+def test_a_bad_folder_is_named(tmp_path, files, message):
+    with pytest.raises(CosmoError, match=message):
+        write(tmp_path, files)
+
+
+def test_how_a_folder_was_saved_changes_nothing(tmp_path):
+    (clean,) = write(tmp_path / "a", {"m.py": DOUBLE + TEST}).values()
+    junk = {".ipynb_checkpoints/m-checkpoint.py": DOUBLE + TEST, "env/pyvenv.cfg": "", "env/x.py": "(", "._m.py": "\0"}
+    (saved,) = write(tmp_path / "b c", {"m.py": "\ufeff" + (DOUBLE + TEST).replace("\n", "\r\n"), **junk}).values()
+    assert saved.checksum == clean.checksum
+
+
+def record(number=0, **fields):
+    plain = {"prompt": "def double(x):\n", "entry_point": "double", "test": "assert double(5) == 10"}
+    return json.dumps({"task_id": f"t{number}", **plain, **fields}) + "\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "name", "told"),
+    [
+        ({"visible_test": "def check(f):\n    assert f(2) == 4"}, "check", "assert f(2) == 4"),
+        (
+            {"visible_test": "assert double(1) == 2 or 1\nassert double(2) == 4"},
+            "a visible test",
+            "assert double(2) == 4",
+        ),
+        (
+            {
+                "visible_test": "import unittest as u\nclass T(u.TestCase):\n def test_a(s): s.assertEqual(double(2), 4)"
+            },
+            "test_a",
+            "AssertionError: 3 != 4",
+        ),
+        (
+            {"test": f"import pytest\ndef test_hidden():\n    assert double(5) == 10\n@pytest.mark.visible\n{TEST}"},
+            "test_it",
+            "assert double(2) == 4",
+        ),
+    ],
+)
+def test_visible_tests_of_a_record(grader, tmp_path, fields, name, told):
+    (tmp_path / "tasks.jsonl").write_text(record(**fields))
+    (task,) = load_tasks(tmp_path / "tasks.jsonl")
+    assert error(grader, task, "    return 3") == f"{name} failed on double(2), which gave 3: {told}"
+    assert error(grader, task, "    return 4") == "a test failed"
+    assert error(grader, task, "    return 1 / (x - 2)").startswith(f"{name} failed on double(2): ZeroDivisionError")
+
+
+def test_the_user_chooses_the_split(grader, tmp_path):
+    (tmp_path / "tasks.jsonl").write_text("".join(map(record, range(10))))
+
+    def split(**settings):
+        run = Run(tasks=tmp_path / "tasks.jsonl", model=str(tmp_path), **settings)
+        identity = Identity.of(run, grader)
+        names.append(identity.name)
+        return [{task.task_id for task in tasks} for tasks in (identity.held_out, identity.training)]
+
+    (tmp_path / "config.json").write_text("{}")
+    (tmp_path / "model.safetensors").write_text("")
+    names = []
+    for share, count in [(None, 5), (0.01, 1), (0.2, 2), (0.3, 3), (0.8, 8)]:
+        held_out, training = split(hold_out=share)
+        assert (len(held_out), len(training), held_out & training) == (count, 10 - count, set())
+    assert split(hold_out_ids=("t3",)) == [{"t3"}, {f"t{n}" for n in range(10) if n != 3}]
+    assert [len(tasks) for tasks in split(hold_out=0)] == [10, 10]
+    assert len(set(names)) == len(names)
+    assert not split(hold_out=0.3)[0] & split(hold_out=0.3, fold=1)[0]
+    assert split(hold_out=0.5, fold=1) == split(fold=1)
+    for settings, message in [
+        ({"hold_out_ids": ("t33",)}, "names 't33'"),
+        ({"hold_out": 20}, "less than 1"),
+        ({"hold_out": 0, "fold": 1}, "fold 1 needs"),
+        ({"task_count": 1}, "--hold-out 0"),
+    ]:
+        with pytest.raises(CosmoError, match=message):
+            split(**settings)

@@ -1,0 +1,147 @@
+"""PySpark and pandas jobs on a user's own files."""
+
+import datetime
+import decimal
+import gzip
+import json
+
+import pandas as pd
+import pytest
+
+from cosmo.errors import CosmoError
+from cosmo.tasks.own import load_tasks
+from cosmo.tasks.table_task import TableTask
+
+ORDERS = "region,amount,day\nnörth,10.5,2024-01-02\nsouth,5,2024-01-03\nnörth,7,2024-01-02\n,1,2024-01-04\n"
+TOTALS = {
+    "pyspark": 'result = orders.groupBy("region").agg(F.sum("amount").alias("total"))',
+    "pandas": 'result = orders.groupby("region", dropna=False).agg(total=("amount", "sum"))',
+}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    (folder / "orders.csv").write_text(ORDERS)
+    (folder / "totals.csv").write_text("total,region\n5,south\n17.5,nörth\n1,\n")
+    return folder
+
+
+def job(folder, library="pandas", file="orders.csv", **fields):
+    return TableTask("job", "Total each region.", {"orders": file}, library, folder=folder, **fields)
+
+
+def errors(grader, task, *texts):
+    return [one.verdict.error for one in grader.grade([task] * len(texts), texts)]
+
+
+@pytest.mark.parametrize("library", TOTALS)
+def test_a_reference_or_an_expected_table_decides(grader, folder, library):
+    right = TOTALS[library]
+    texts = [f"Here it is:\n```python\n{right}\n```", right.replace("sum", "max"), "result = orders"]
+    for task in (job(folder, library, reference=right), job(folder, library, expected="totals.csv")):
+        assert grader.references([task]) == {}
+        assert errors(grader, task, *texts) == ["", "wrong rows", "wrong columns"]
+        assert "17.5" not in json.dumps(task.job(texts[2])) and "totals" not in json.dumps(task.job(texts[2]))
+    visible = job(folder, library, expected="totals.csv", visible=True)
+    assert errors(grader, visible, texts[1]) == ["wrong rows: it lacks {'total': 17.5, 'region': 'nörth'}"]
+    assert grader.inspect(visible, right.replace("amount", "price"))[0].outcome == "undefined_name"
+
+
+@pytest.mark.parametrize(("library", "read"), [("pandas", "pd.read_csv({!r})"), ("pyspark", "spark.read.csv({!r})")])
+def test_a_program_reads_the_named_files_and_no_others(grader, folder, library, read):
+    task = job(folder, library)
+    named, other = errors(grader, task, *(f"result = {read.format(p)}" for p in ("orders.csv", f"{folder}/totals.csv")))
+    assert named == "" and f"the sandbox refused access to {folder}/totals.csv" in other and "data_files" in other
+    assert "the sandbox refused" in errors(grader, task, "result = open('orders.csv', 'w')")[0]
+    assert (folder / "orders.csv").read_text() == ORDERS
+
+
+def test_one_tasks_files_are_closed_to_the_next(grader, folder):
+    read = f"result = pd.read_csv('{folder}/orders.csv')"
+    assert errors(grader, job(folder), read) == [""]
+    assert "refused" in errors(grader, job(folder, file="totals.csv"), read)[0]
+
+
+@pytest.mark.parametrize("library", TOTALS)
+def test_parquet_keeps_its_types(grader, tmp_path, library):
+    row = [datetime.date(2024, 1, 2), pd.Timestamp("2024-01-02 03:04", tz="CET"), decimal.Decimal("1.10"), [1], True, 7]
+    pd.DataFrame([row, [None] * 6], columns=list("abcdef")).to_parquet(tmp_path / "in.parquet")
+    (tmp_path / "out.csv").write_text("a,b,c,d,e,f\n2024-01-02,2024-01-02T02:04:00Z,1.1,[1],TRUE,7\n")
+    task = job(tmp_path, library, "in.parquet", expected="out.csv")
+    assert errors(grader, task, "result = orders.dropna()", "result = orders") == ["", "wrong rows"]
+
+
+def test_order_counts_only_if_asked(grader, folder):
+    texts = ["result = orders.sort_values('amount')", "result = orders"]
+    assert errors(grader, job(folder, reference=texts[0]), *texts) == ["", ""]
+    assert errors(grader, job(folder, reference=texts[0], ordered=True), *texts) == ["", "wrong order"]
+
+
+def test_a_reference_that_disagrees_with_the_expected_table_leaves_the_task_out(grader, folder):
+    reason = grader.references([job(folder, reference="result = orders", expected="totals.csv")])["job"]
+    assert "wrong columns: ['region', 'amount', 'day'], not ['total', 'region']" in reason
+
+
+@pytest.mark.parametrize(
+    ("name", "saved"),
+    [
+        ("excel.csv", (ORDERS.replace(",", ";").replace(".", ",") + ";;\n").replace("\n", "\r\n").encode("utf-8-sig")),
+        ("unicode.txt", ORDERS.replace(",", "\t").encode("utf-16")),
+        ("orders.csv.gz", gzip.compress(ORDERS.encode(), mtime=0)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_tables_as_people_save_them(grader, folder, name, saved):
+    (folder / name).write_bytes(saved)
+    assert errors(grader, job(folder, file=name, expected="orders.csv"), "result = orders") == [""]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"tables": {"orders": "none.csv"}}, r"\[job\]: there is no file .*none.csv"),
+        ({"tables": "orders.csv"}, "tables must give each file a name"),
+        ({"tables": {"orders": "."}}, "would let programs read"),
+        ({"library": "polars"}, "'pyspark' or 'pandas'"),
+        ({"expected": ""}, "needs a reference or an expected table"),
+        ({"expectd": "x"}, "no field 'expectd'"),
+        ({"reference": "none.py"}, "none.py: there is no such file"),
+    ],
+)
+def test_a_bad_job_is_named(folder, change, message):
+    fields = {"request": "r", "library": "pandas", "tables": {"orders": "orders.csv"}, "expected": "totals.csv"}
+    lines = [f"{key} = {json.dumps(value).replace(':', ' =')}" for key, value in (fields | change).items()]
+    (folder / "tasks.toml").write_text("\n".join(["[job]", *lines]))
+    with pytest.raises(CosmoError, match=message):
+        load_tasks(folder)
+
+
+def test_new_data_makes_a_new_task_and_a_moved_folder_does_not(folder, tmp_path):
+    (tmp_path / "orders.csv").write_text(ORDERS)
+    assert job(tmp_path).checksum == job(folder).checksum
+    (tmp_path / "orders.csv").write_text(ORDERS + "east,1,2024-01-05\n")
+    assert job(tmp_path).checksum != job(folder).checksum
+
+
+def test_records_name_their_files_too(grader, folder):
+    function = {"task_id": "f", "prompt": "def size():\n", "entry_point": "size", "test": "assert size() == 5"}
+    function["canonical_solution"] = f"    return len(open('{folder}/orders.csv').readlines())"
+    table = {"task_id": "j", "request": "r", "library": "pandas", "tables": {"orders": "orders.csv"}}
+    records = [function, function | {"task_id": "g", "data_files": ["orders.csv"]}, table | {"expected": "totals.csv"}]
+    (folder / "tasks.json").write_text(json.dumps(records))
+    left_out = grader.references(load_tasks(folder / "tasks.json"))
+    assert list(left_out) == ["f"] and "refused access to" in left_out["f"] and "data_files" in left_out["f"]
+
+
+def test_a_pyspark_function_with_a_session_fixture(grader, tmp_path):
+    (tmp_path / "orders.csv").write_text(ORDERS)
+    (tmp_path / "tasks.toml").write_text('data_files = ["orders.csv"]')
+    (tmp_path / "etl.py").write_text(
+        "import pytest\nfrom pyspark.sql import SparkSession\n"
+        "def known(orders):\n    return orders.dropna()\n"
+        "@pytest.fixture\ndef spark():\n    return SparkSession.builder.master('local[1]').getOrCreate()\n"
+        "def test_known(spark):\n    assert known(spark.read.csv('orders.csv', header=True)).count() == 3\n"
+    )
+    (task,) = load_tasks(tmp_path)
+    assert errors(grader, task, task.reference, "    return orders") == ["", "a test failed"]
