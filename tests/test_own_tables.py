@@ -53,8 +53,17 @@ def test_a_program_reads_the_named_files_and_no_others(grader, folder, library, 
     task = job(folder, library)
     named, other = errors(grader, task, *(f"result = {read.format(p)}" for p in ("orders.csv", f"{folder}/totals.csv")))
     assert named == "" and f"the sandbox refused access to {folder}/totals.csv" in other and "data_files" in other
-    assert "the sandbox refused" in errors(grader, task, "result = open('orders.csv', 'w')")[0]
+
+
+def test_a_named_file_cannot_be_changed(grader, folder):
+    assert "the sandbox refused" in errors(grader, job(folder), "result = open('orders.csv', 'w')")[0]
     assert (folder / "orders.csv").read_text() == ORDERS
+
+
+def test_a_pyspark_job_writes_only_in_its_own_folder(grader, folder):
+    text = "orders.write.parquet({0!r})\nresult = spark.read.parquet({0!r}).toPandas()"
+    inside, outside = errors(grader, job(folder, "pyspark"), text.format("copy"), text.format(f"{folder}/copy"))
+    assert inside == "" and f"refused access to {folder}/copy" in outside and not (folder / "copy").exists()
 
 
 def test_one_tasks_files_are_closed_to_the_next(grader, folder):

@@ -137,6 +137,24 @@ def test_no_process_can_be_started_or_touched(grader, code):
 
 
 @pytest.mark.parametrize(
+    ("code", "refused", "advice"),
+    [
+        ("open(FILE)", "access to /", "data_files"),
+        ("socket.socket()", "network access", "mock the call"),
+        ("import subprocess; subprocess.run(['true'])", "to start or signal a process", "Use threads"),
+        ("import multiprocessing; multiprocessing.Pool(1)", "to start or signal a process", "Use threads"),
+    ],
+)
+def test_a_refusal_says_what_was_refused_and_what_to_do(grader, private, code, refused, advice):
+    error = act(grader, f"FILE = {str(private / 'secret.csv')!r}; {code}").error
+    assert f"the sandbox refused {refused}" in error and advice in error
+
+
+def test_a_programs_own_permission_error_is_no_refusal(grader):
+    assert act(grader, "raise PermissionError('admins only')").error == "PermissionError: admins only"
+
+
+@pytest.mark.parametrize(
     ("code", "expected"),
     [
         ("import signal, time\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\ntime.sleep(999)", "timeout"),

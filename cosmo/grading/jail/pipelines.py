@@ -7,15 +7,15 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 from pyspark.sql import Window, functions
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.plan import LocalRelation
-from pyspark.sql.connect.readwriter import DataFrameReader
 from pyspark.sql.connect.session import SparkSession
 
-from . import named_files, python_tests, tables
+from . import named_files, python_tests, spark_paths, tables
 from .failures import PROGRAM, classify, describe, explain
 
 MAX_ROWS = 1000  # more than any Mini-World task's answer has
@@ -32,7 +32,7 @@ _INVENTED = re.compile(
 def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
     def run(job: dict[str, Any]) -> dict[str, Any]:
         if "entry_point" in job:  # a function, whose tests open a session and get this one
-            _check_paths_first()
+            spark_paths.check_first(job)
             return python_tests.run(job)
         is_users = "files" in job  # and not Mini-World's
         try:
@@ -41,10 +41,12 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
                 _add_views(names, job["code"])
                 if is_users:
                     named_files.link(job)
-                    _check_paths_first()
+                    spark_paths.check_first(job)
             names |= {"__name__": "solution", "spark": spark, "F": functions, "Window": Window}
             exec(compile(job["code"], PROGRAM, "exec", dont_inherit=True, optimize=0), names)
             result = names.get("result")
+            if is_users and isinstance(result, pd.DataFrame):  # as after `toPandas`
+                return tables.from_pandas(result)
             if not isinstance(result, DataFrame):
                 return tables.NO_RESULT
             if is_users:
@@ -72,21 +74,6 @@ def _add_views(frames: dict[str, DataFrame], code: str) -> None:
     for name, frame in frames.items():
         for spelling in set(re.findall(name, code, re.IGNORECASE)):  # Sail minds the case of a view's name
             frame.createOrReplaceTempView(spelling)
-
-
-def _check_paths_first() -> None:
-    """Sail reads a missing file as an empty table, and does not say which file it was refused. Python does both."""
-    plain_load = DataFrameReader.load
-
-    def load(reader: DataFrameReader, path: Any = None, *args: Any, **options: Any) -> DataFrame:
-        named = [path] if isinstance(path, str) else path or []
-        for one in named:
-            if not re.search(r"[:*?{\[]", one):  # an address or a pattern is the engine's to look up
-                os.close(os.open(one, os.O_RDONLY))
-        whole = [one if ":" in one else os.path.abspath(one) for one in named]  # a JVM has its own working folder
-        return plain_load(reader, whole or None, *args, **options)
-
-    DataFrameReader.load = load
 
 
 def _loaded(spark: SparkSession, file: dict[str, Any]) -> DataFrame:

@@ -38,8 +38,8 @@ def _refused(error: BaseException) -> str:
     number = getattr(error, "errno", None)
     if type(error).__name__ == "gaierror":  # no name can be looked up
         return _NETWORK
-    if number == errno.EPERM:
-        return _call(error)
+    if number == errno.EPERM or (number == errno.EACCES and "multiprocessing" in _callers(error)):  # its first lock
+        return _call(_callers(error))
     # The engines give no number, but quote the system.
     if number in (errno.EACCES, errno.EXDEV) or re.search(r"Permission denied(\)| \(os error)", str(error)):
         quoted = re.search(r"/[^\s'\":]+", str(error))
@@ -48,11 +48,15 @@ def _refused(error: BaseException) -> str:
     return ""
 
 
-def _call(error: BaseException) -> str:
+def _callers(error: BaseException) -> set[str]:
     """A refused call has no name in its error, but the code that made it shows what it was."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     names = {str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames}
     names.update(frames[-1].f_code.co_names if frames else ())
+    return names
+
+
+def _call(names: set[str]) -> str:
     if names & _PROCESS_NAMES:
         return _PROCESS
     return _NETWORK if "socket" in names else _OTHER

@@ -11,7 +11,7 @@ import types
 import unittest
 from typing import Any
 
-from .failures import Unfinished, describe, heeded
+from .failures import Unfinished, describe, heeded, raised_in_program
 from .witness import Witness
 
 _OPTIONS = [
@@ -95,9 +95,10 @@ class _Plugin:
         if not call.excinfo or self.problem:
             return
         error = call.excinfo.value
+        gave_up = isinstance(error, pytest.xfail.Exception)
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
             self.skipped(item, call.when)
-        elif item.get_closest_marker("xfail") or isinstance(error, pytest.xfail.Exception):
+        elif item.get_closest_marker("xfail") or (gave_up and not raised_in_program(error)):
             return  # pytest's own status says whether that was the failure that it expected
         elif isinstance(error, pytest.FixtureLookupError):
             self.problem = Unfinished("runtime_error", f"a test needs the fixture {error.argname}, which is missing")
