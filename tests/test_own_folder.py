@@ -15,7 +15,7 @@ from cosmo.run.record import Record
 from cosmo.run.settings import Run
 from cosmo.run.train import train
 from cosmo.study.variants import label_unlike
-from cosmo.tasks.own import load_tasks
+from cosmo.tasks import load_tasks
 
 DOC = (Path(__file__).parents[1] / "docs" / "own-tasks.md").read_text()
 DOUBLE = 'def double(x):\n    """Twice x."""\n    return 2 * x\n'
@@ -121,12 +121,13 @@ def test_each_exercise_gets_its_own_solution_file(tmp_path):
     }
 
 
-def test_a_prompt_shows_what_the_function_uses_and_no_other_answer(tmp_path):
+def test_a_prompt_shows_what_the_function_uses_and_no_other_answer(grader, tmp_path):
     quadruple = "def quadruple(x):\n    # twice twice\n    return double(x) * TWO\n"
     source = f"import math\nTWO = 2\nOTHER = 3\n{DOUBLE}{quadruple}def test_it():\n    assert quadruple(1) == 4\n"
     (task,) = write(tmp_path, {"m.py": source}).values()
     assert task.preamble == 'import math\nTWO = 2\n\ndef double(x):\n    """Twice x."""\n    ...\n\n\n'
     assert (task.stub, task.stub + task.reference) == ("def quadruple(x):\n", quadruple)
+    assert error(grader, task, task.preamble + quadruple) == ""  # repeating the prompt leaves `double` its body
 
 
 def test_an_unwritten_function_and_the_outcomes_of_its_programs(grader, tmp_path):
@@ -176,6 +177,12 @@ def test_how_a_folder_was_saved_changes_nothing(tmp_path):
     assert saved.checksum == clean.checksum
 
 
+def test_a_file_keeps_the_encoding_that_it_declares(grader, tmp_path):
+    source = "# coding: latin-1\ndef sign():\n    return chr(233)\ndef test_it():\n    assert sign() == 'é'\n"
+    (tmp_path / "m.py").write_bytes(source.encode("latin-1"))
+    assert grader.references(load_tasks(tmp_path)) == {}
+
+
 def record(number=0, **fields):
     plain = {"prompt": "def double(x):\n", "entry_point": "double", "test": "assert double(5) == 10"}
     return json.dumps({"task_id": f"t{number}", **plain, **fields}) + "\n"
@@ -191,9 +198,7 @@ def record(number=0, **fields):
             "assert double(2) == 4",
         ),
         (
-            {
-                "visible_test": "import unittest as u\nclass T(u.TestCase):\n def test_a(s): s.assertEqual(double(2), 4)"
-            },
+            {"visible_test": "import unittest as u\nclass T(u.TestCase):\n def test_a(s): s.assertEqual(double(2), 4)"},
             "test_a",
             "AssertionError: 3 != 4",
         ),

@@ -7,10 +7,12 @@ import json
 
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cosmo.errors import CosmoError
-from cosmo.tasks.own import load_tasks
-from cosmo.tasks.table_task import TableTask
+from cosmo.tasks import TableTask, load_tasks
+from cosmo.tasks.table_match import mismatch
 
 ORDERS = "region,amount,day\nnörth,10.5,2024-01-02\nsouth,5,2024-01-03\nnörth,7,2024-01-02\n,1,2024-01-04\n"
 TOTALS = {
@@ -44,7 +46,7 @@ def test_a_reference_or_an_expected_table_decides(grader, folder, library):
         assert errors(grader, task, *texts) == ["", "wrong rows", "wrong columns"]
         assert "17.5" not in json.dumps(task.job(texts[2])) and "totals" not in json.dumps(task.job(texts[2]))
     visible = job(folder, library, expected="totals.csv", visible=True)
-    assert errors(grader, visible, texts[1]) == ["wrong rows: it lacks {'total': 17.5, 'region': 'nörth'}"]
+    assert errors(grader, visible, texts[1]) == ["wrong rows: it lacks {'region': 'nörth', 'total': 17.5}"]
     assert grader.inspect(visible, right.replace("amount", "price"))[0].outcome == "undefined_name"
 
 
@@ -81,6 +83,37 @@ def test_parquet_keeps_its_types(grader, tmp_path, library):
     assert errors(grader, task, "result = orders.dropna()", "result = orders") == ["", "wrong rows"]
 
 
+IDS, AMOUNTS = st.integers(10**12, 10**12 + 3), st.none() | st.floats(-1e9, 1e9).map(lambda x: round(x) + 0.3)
+
+
+@given(st.lists(st.tuples(AMOUNTS, IDS, st.sampled_from(["a", None, [1.5]])), min_size=1, max_size=8), st.randoms())
+def test_rows_match_in_any_order_despite_rounding_but_long_ids_match_exactly(rows, random):
+    wanted = {"columns": ["amount", "id", "note"], "rows": [list(row) for row in rows]}
+    given = [
+        [note, float(id_), amount and amount * (1 + 1e-14)] for amount, id_, note in random.sample(rows, len(rows))
+    ]
+    result = {"columns": ["note", "id", "amount"], "rows": given, "cut": False}
+    assert mismatch(result, wanted, ordered=False, in_detail=False) == ""
+    given[0][1] += 1
+    assert mismatch(result, wanted, ordered=False, in_detail=True).startswith("wrong rows: it lacks {")
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (f"Orders,,\n\n{ORDERS}".encode(), "its first line must give each column a name"),
+        (ORDERS.replace(",", ", ").encode(), "a space after each ','"),
+        (ORDERS.replace("region", "région").encode("cp1252"), "CSV in UTF-8"),
+        (ORDERS.encode("cp1252"), "CSV in UTF-8"),
+        (b"PAR1 cut off", "cannot be read as a table"),
+    ],
+)
+def test_a_table_that_cannot_be_read_is_named(tmp_path, saved, message):
+    (tmp_path / "orders.csv").write_bytes(saved)
+    with pytest.raises(CosmoError, match=f"orders.csv.*{message}"):
+        job(tmp_path)
+
+
 def test_order_counts_only_if_asked(grader, folder):
     texts = ["result = orders.sort_values('amount')", "result = orders"]
     assert errors(grader, job(folder, reference=texts[0]), *texts) == ["", ""]
@@ -97,6 +130,7 @@ def test_a_reference_that_disagrees_with_the_expected_table_leaves_the_task_out(
     [
         ("excel.csv", (ORDERS.replace(",", ";").replace(".", ",") + ";;\n").replace("\n", "\r\n").encode("utf-8-sig")),
         ("unicode.txt", ORDERS.replace(",", "\t").encode("utf-16")),
+        ("loose.csv", (ORDERS.replace("\n", ",\n").replace("region", "region ") + "  \n").encode()),
         ("orders.csv.gz", gzip.compress(ORDERS.encode(), mtime=0)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -114,6 +148,7 @@ def test_tables_as_people_save_them(grader, folder, name, saved):
         ({"tables": {"orders": "."}}, "would let programs read"),
         ({"library": "polars"}, "'pyspark' or 'pandas'"),
         ({"expected": ""}, "needs a reference or an expected table"),
+        ({"request": " "}, "its request is empty"),
         ({"expectd": "x"}, "no field 'expectd'"),
         ({"reference": "none.py"}, "none.py: there is no such file"),
     ],

@@ -57,7 +57,7 @@ class OwnTasks(Benchmark):
 
 def is_project(path: Path) -> bool:
     """Whether it names source files and jobs, and not a file of records."""
-    return path.is_dir() or path.suffix in (".py", ".toml")
+    return path.is_dir() or path.suffix.lower() in (".py", ".toml")
 
 
 def load_tasks(path: str | Path) -> list[AnyTask]:
@@ -65,9 +65,9 @@ def load_tasks(path: str | Path) -> list[AnyTask]:
     path = Path(path).expanduser()
     if path.is_dir():
         return _of_folder(path)
-    if path.suffix == ".py" and path.is_file():
+    if path.suffix.lower() == ".py" and path.is_file():
         return _some([task for task in _of_folder(path.parent) if path.name in getattr(task, "paths", ())], path)
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         return _some(_of_list(path)[0], path)
     return to_tasks(read_records(path, MAX_TASK_FILE_BYTES), str(path), lambda record: _of_record(record, path))
 
@@ -126,6 +126,7 @@ def _job(name: str, record: Record, path: Path) -> TableTask:
     request, library = record.text("request"), record.text("library").strip().lower()
     reference, expected = record.text("reference", ""), record.text("expected", "")
     with _blaming(record.where):
+        require(request.strip(), "its request is empty")
         require(reference or expected, "a job needs a reference or an expected table, to tell right from wrong")
         if reference.endswith(".py") and "\n" not in reference:
             reference = read_source(path.parent / reference)

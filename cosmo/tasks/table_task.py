@@ -14,7 +14,8 @@ from cosmo.outcomes import Failure, Verdict
 from cosmo.store.files import digest
 from cosmo.tasks.data_files import DataFile, data_file
 from cosmo.tasks.prompts import Prompter, feedback
-from cosmo.tasks.table_files import Result, Table, expected_result, input_table, mismatch
+from cosmo.tasks.table_files import Table, expected_result, input_table
+from cosmo.tasks.table_match import Result, mismatch
 
 _GIVEN = {"pyspark": ("spark", "F", "Window"), "pandas": ("pd", "np")}  # the names that a program starts with
 _IMPORTS = {"pyspark": "from pyspark.sql import Window, functions as F\n", "pandas": "import pandas as pd\n"}

@@ -4,8 +4,10 @@ import __future__
 
 import ast
 import functools
+import io
 import os
 import sys
+import tokenize
 import types
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +50,8 @@ def _copy_in(job: dict[str, Any]) -> None:
     named_files.link(job, inside=job["package"])
     for path, source in job["sources"].items():
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        with open(path, "w", encoding="utf-8") as file:
+        declared = tokenize.detect_encoding(io.BytesIO(source.encode("ascii", "replace")).readline)[0]
+        with open(path, "w", encoding=declared) as file:
             file.write(source)
     sys.path[:0] = [os.path.abspath(folder) for folder in (".", "src", "..")]
     sys.path.append(os.path.abspath(os.path.dirname(job["module"])))

@@ -37,12 +37,19 @@ def read(path: str, csv: dict[str, str] | None, library: str) -> Any:
         if library != "pandas":  # only pandas takes NA and its like for a missing value
             convert.null_values = [""]
         layout = pyarrow.csv.ParseOptions(delimiter=csv["delimiter"], newlines_in_values=True)
+        layout.invalid_row_handler = lambda row: "error" if row.text.strip() else "skip"
         return pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(encoding=csv["encoding"]), layout, convert)
 
     table = parse([])
     as_text = [field.name for field in table.schema if _stays_text(str(field.type), library)]
     table = parse(as_text) if as_text else table
-    if table.num_columns > 1:  # a spreadsheet saves its empty rows too
+    table = table.rename_columns([name.strip() for name in table.column_names])
+    # A spreadsheet saves its empty columns and rows too.
+    is_used = [
+        name or column.null_count < len(column) for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    table = table.select([place for place, used in enumerate(is_used) if used])
+    if table.num_columns > 1:
         filled = pyarrow.compute.is_valid(table.column(0))
         for column in table.columns[1:]:
             filled = pyarrow.compute.or_(filled, pyarrow.compute.is_valid(column))
