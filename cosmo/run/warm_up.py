@@ -32,9 +32,11 @@ def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, fl
         schedules.append(LinearLR(optimizer, 1.0, 0.0, total_iters=recipe.most_steps))
     schedule = ChainedScheduler(schedules)
     history = []
-    title = f"warming up the {settings.start} start (once; stops early)"
-    with tqdm(range(1, recipe.most_steps + 1), title, mininterval=2) as steps:
-        for step in steps:
+    title = f"teaching the {settings.start} start by example (once; a few minutes)"
+    # Most recipes stop once enough programs pass, so their length is not known until then.
+    with tqdm(desc=title, total=recipe.most_steps if recipe.anneals else None, unit=" steps", mininterval=2) as bar:
+        for step in range(1, recipe.most_steps + 1):
+            bar.update()
             prompts, programs = zip(*islice(corpus, recipe.rows), strict=True)
             loss = _loss(model, tokenizer(list(prompts))["input_ids"], policy.prompter.answers(list(programs)))
             loss.backward()
@@ -46,9 +48,10 @@ def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, fl
                 continue
             rate = fmean(not attempt.verdict.passed for attempt in policy.attempt(tuning, grader, seed=step))
             history.append({"step": step, "loss": loss.item(), "failure_rate": rate})
-            steps.set_postfix(failing=f"{rate:.0%}", refresh=False)
+            bar.set_postfix_str(f"{1 - rate:.0%} pass", refresh=False)
             if rate <= recipe.failure_rate:
                 break
+        bar.total = bar.n
     return history
 
 
