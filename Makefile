@@ -35,6 +35,7 @@ figures: $(READY) ## redraw tables, figures and the report from results, with no
 
 notebooks: $(READY) ## save the published results in the committed notebooks, with no training
 	@$(BIN)/python -m cosmo.study.saved
+	@$(BIN)/python -m cosmo.study.prose.glossary
 
 test: $(WHOLE) ## run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
