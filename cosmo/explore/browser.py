@@ -10,15 +10,23 @@ import pandas as pd
 from cosmo.errors import CosmoError
 from cosmo.explore import markup
 from cosmo.explore.log import EpisodeLog, logged_runs
+from cosmo.explore.still import WithStill
 from cosmo.outcomes import OUTCOMES
 from cosmo.store import ratings
 from cosmo.study.figures.buffer import FATE_NAMES
 
 MOST_LISTED = 200
 _BUTTONS = {"Rate up": 1.0, "Rate down": -1.0, "Clear rating": None}
+#: Which ratings each choice lets through. An episode that has none has NaN.
+_RATED = {
+    "rated": lambda rating: rating.notna(),
+    "rated up": lambda rating: rating > 0,
+    "rated down": lambda rating: rating < 0,
+    "not rated": lambda rating: rating.isna(),
+}
 
 
-class EpisodeBrowser(widgets.VBox):
+class EpisodeBrowser(WithStill):
     """`folder` is a results folder, a run in one or a trainer's `output_dir`, by default the published study.
 
     Ratings are saved at once.
@@ -34,16 +42,20 @@ class EpisodeBrowser(widgets.VBox):
         self.fate = widgets.Dropdown(options={"any": "any"} | {v: k for k, v in FATE_NAMES.items()}, description="fate")
         self.valence = widgets.FloatRangeSlider(value=(-1, 1), min=-1, max=1, description="valence", **span)
         self.arousal = widgets.FloatRangeSlider(value=(0, 1), min=0, max=1, description="arousal", **span)
+        self.rated = widgets.Dropdown(options=["any", *_RATED], description="rating")
         self.listed = widgets.Select(rows=6, layout=wide)
-        self.count, self.detail, self.saved = widgets.Label(), widgets.HTML(), widgets.Label()
+        self.count, self.detail, self.saved = widgets.Label(), widgets.HTML(), widgets.HTML()
         self.buttons = [widgets.Button(description=label) for label in _BUTTONS]
-        filters = [self.steps, self.outcome, self.fate, self.valence, self.arousal]
+        filters = [self.outcome, self.steps, self.fate, self.valence, self.rated, self.arousal]
+        for control in filters:  # two to a line on a small screen
+            control.layout.width = "215px" if isinstance(control, widgets.Dropdown) else "330px"
         super().__init__(
             [
                 self.run,
                 widgets.HBox(filters, layout={"flex_flow": "row wrap"}),
-                *(self.count, self.listed, self.detail),
-                widgets.HBox([*self.buttons, self.saved]),
+                *(self.count, self.listed),
+                widgets.HBox(self.buttons),  # above the episode, so that they stay put whatever its length
+                *(self.saved, self.detail),
             ]
         )
         self._open()
@@ -61,24 +73,39 @@ class EpisodeBrowser(widgets.VBox):
             table = table[table[column].between(*control.value)]
         for column, control in (("outcome", self.outcome), ("fate", self.fate)):
             table = table if control.value == "any" else table[table[column] == control.value]
+        if self.rated.value != "any":
+            table = table[_RATED[self.rated.value](self._your_ratings[table.index])]
         return table.sort_values("replays", ascending=False, kind="stable")
 
     def _open(self, *_: object) -> None:
         self.episode_log = EpisodeLog(self.run.value)
+        self._count_ratings()
         self.steps.max = int(self.episode_log.episodes["step"].max())
         self.steps.value = (1, self.steps.max)
         self._filter()
 
-    def _filter(self, *_: object) -> None:
+    def _count_ratings(self) -> None:
+        """A rating is of a program for a task, so it covers every episode that repeats them."""
+        episodes = self.episode_log.episodes
+        keys = list(map(ratings.key, episodes["task_id"], episodes["text"]))
+        self._your_ratings = pd.Series([self.ratings.get(key) for key in keys], episodes.index, dtype=float)
+        values = self.ratings.values()
+        up, down = sum(value > 0 for value in values), sum(value < 0 for value in values)
+        counts = f"Ratings in {self.ratings_file.name}: {len(values)} ({up} up, {down} down)."
+        self.saved.value = markup.text(f"{counts} Rated episodes in this run: {self._your_ratings.count()}.")
+
+    def _filter(self, *_: object, place: int = 0) -> None:
         table = self.matching()
         cut = f"; the {MOST_LISTED} most replayed are listed" if len(table) > MOST_LISTED else ""
         self.count.value = f"{len(table)} of {len(self.episode_log.episodes)} episodes{cut}"
-        self.listed.options = [
-            (f"step {row.step}, {row.outcome}, replayed {row.replays} times: {row.text[:90]}", row.Index)
-            for row in table.head(MOST_LISTED).itertuples()
-        ]
-        self.listed.index = 0 if len(table) else None
+        self.listed.options = [(self._line(row), row.Index) for row in table.head(MOST_LISTED).itertuples()]
+        self.listed.index = min(place, len(self.listed.options) - 1) if len(table) else None
         self._show()
+
+    def _line(self, row: Any) -> str:
+        rating = self._your_ratings[row.Index]
+        mark = "" if pd.isna(rating) else f"[rated {rating:+g}] "
+        return f"{mark}step {row.step}, {row.outcome}, replayed {row.replays} times: {row.text[:90]}"
 
     @property
     def _episode(self) -> Any:
@@ -91,7 +118,7 @@ class EpisodeBrowser(widgets.VBox):
         if episode is None:
             self.detail.value = "No episode passes these filters."
             return
-        tags = f"valence {episode.valence:+.2f}, arousal {episode.arousal:.2f}, TD {episode.td:+.2f}"
+        tags = f"valence {episode.valence:+.2f}, arousal {episode.arousal:.2f}, TD error {episode.td:+.2f}"
         branch = "; a branch" if episode.branched else ""
         fields = {
             "Request": markup.code(self.episode_log.request(episode)),
@@ -109,7 +136,8 @@ class EpisodeBrowser(widgets.VBox):
     def _rate(self, rating: float | None, button: object) -> None:
         try:
             self.ratings = ratings.rate(self.ratings_file, self._episode.task_id, self._episode.text, rating)
-            self.saved.value = f"Ratings in {self.ratings_file.name}: {len(self.ratings)}"
         except (CosmoError, OSError) as error:
-            self.saved.value = f"Not saved: {error}"
-        self._show()
+            self.saved.value = markup.banner("Not saved", markup.text(error), good=False)
+            return
+        self._count_ratings()
+        self._filter(place=self.listed.index)  # if the filter now drops this episode, the next takes its place

@@ -7,10 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 from matplotlib.figure import Figure
 
+from cosmo.explore.mismatch import Marked
+
 _BOX = "white-space: pre-wrap; word-break: normal; overflow-wrap: anywhere; margin: 0; line-height: 1.4"
+_TABLE = "overflow: auto; line-height: 1.4; font-size: 12px; margin-right: 12px"
 _GONE, _NEW = "background: #E69F0066", "background: #56B4E966"  # also struck out and underlined
 
 
@@ -18,8 +20,12 @@ def text(value: object) -> str:
     return html.escape(str(value))
 
 
-def code(program: str) -> str:
-    return f'<pre style="{_BOX}">{text(program)}</pre>'
+def code(program: str, at: int | None = None) -> str:
+    """The character at `at` is marked."""
+    shown = text(program)
+    if at is not None:
+        shown = text(program[:at]) + _mark(text(program[at : at + 1] or " "), True) + text(program[at + 1 :])
+    return f'<pre style="{_BOX}">{shown}</pre>'
 
 
 def diff(bug: str, fix: str) -> str:
@@ -40,12 +46,44 @@ def card(fields: Mapping[str, str]) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
+def banner(heading: str, words: str, good: bool) -> str:
+    """`words` is HTML, from the functions above."""
+    box = f"border-left: 5px solid {'#009E73' if good else '#D55E00'}; padding: 4px 10px; line-height: 1.5"
+    return f'<div role="status" style="{box}"><b>{text(heading)}.</b> {words}</div>'
+
+
 def table(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    cells = [["null" if value is None else str(value) for value in row] for row in rows]
-    grid = pd.DataFrame(cells, columns=list(columns)).to_html(index=False, border=0, escape=True, justify="left")
-    grid = re.sub("<(t[dh])>", r'<\1 style="padding: 0 10px 0 0">', grid)
-    box = "max-height: 190px; overflow: auto; line-height: 1.4; font-size: 12px; margin-right: 24px"
-    return f'<b>{text(title)}</b> ({len(rows)} rows)<div style="{box}">{grid}</div>'
+    """A long one scrolls."""
+    grid = _grid(list(map(text, columns)), [list(map(_value, row)) for row in rows])
+    return f'<b>{text(title)}</b> ({len(rows)} rows)<div style="max-height: 150px; {_TABLE}">{grid}</div>'
+
+
+def marked_table(title: str, marked: Marked) -> str:
+    """With its rows numbered, and tall enough that no mark in a task's table is out of sight."""
+    names = [_mark(text(name), place in marked.bad_columns) for place, name in enumerate(marked.columns)]
+    rows = []
+    for number, row in enumerate(marked.rows):
+        bad = marked.bad_cells.get(number, ())
+        cells = [_mark(_value(value, quoted=place in bad), place in bad) for place, value in enumerate(row)]
+        rows.append([f"<i>{number + 1}</i>", *cells])
+    grid = _grid(["", *names], rows)
+    return f'<b>{text(title)}</b> ({len(rows)} rows)<div style="max-height: 480px; {_TABLE}">{grid}</div>'
+
+
+def _value(value: Any, quoted: bool = False) -> str:
+    """Without quotes, the text '5' looks like the number, and a space at its end like nothing."""
+    return "null" if value is None else text(repr(value) if quoted else value)
+
+
+def _mark(shown: str, marked: bool) -> str:
+    return f'<u style="{_GONE}"><b>{shown}</b></u>' if marked else shown
+
+
+def _grid(names: list[str], rows: list[list[str]]) -> str:
+    cell = 'style="padding: 0 7px 0 0; text-align: left; white-space: pre"'
+    lines = ["".join(f"<th {cell}>{name}</th>" for name in names)]
+    lines += ["".join(f"<td {cell}>{value}</td>" for value in row) for row in rows]
+    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
 def png(figure: Figure) -> bytes:

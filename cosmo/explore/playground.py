@@ -1,62 +1,182 @@
 """Trying a Mini-World task by hand."""
 
+import difflib
+import math
 import random
+import re
+import warnings
+from typing import Any
 
 import ipywidgets as widgets
 
 from cosmo.errors import CosmoError
-from cosmo.explore import markup
+from cosmo.explore import markup, mismatch
+from cosmo.explore.still import WithStill
 from cosmo.grading.grader import Grader
-from cosmo.tasks.miniworld.generator import make_task
+from cosmo.grading.sandbox import ALLOW_LIST
+from cosmo.outcomes import Verdict
+from cosmo.tasks.miniworld.drift import missing_column
+from cosmo.tasks.miniworld.generator import PipelineTask, make_task
 from cosmo.tasks.miniworld.tables import Row
 
 TASKS = 1_000_000
+_LINE_WIDTH, _FEWEST_LINES, _MOST_LINES = 64, 3, 40  # of the box, on a small screen
+_AS_CODE = "<style>.cosmo-program textarea { font-family: monospace }</style>"
+_HEADINGS = {
+    "passed": "Your program passed",
+    "wrong_answer": "Wrong answer",
+    "undefined_name": "Unknown name",
+    "syntax_error": "Syntax error",
+    "runtime_error": "Error",
+    "timeout": "Too slow",
+    "resource_limit": "Too large",
+    "no_code": "Nothing to run",
+}
+# Beside the engine's usual words, which `missing_column` knows: `orders.nothing`, and a join on nothing.
+_NO_COLUMN = re.compile(
+    r"Attribute `(\w+)` is not supported|Identifier\(\"([^\"]+)\"\)\]\)|column \W?(\w+)\W? not found"
+)
 
 
-class Playground(widgets.VBox):
-    """Your program is graded as the policy's are, in the same sandbox. The tasks are training tasks."""
+class _AsTyped(PipelineTask):
+    """A model's output is searched for its program, and lines that are no part of it are dropped. A person's is not."""
+
+    def program(self, text: str) -> str:
+        return text if text.strip() else ""
+
+
+class Playground(WithStill):
+    """Your program is run exactly as you typed it, in the policy's sandbox. The tasks are training tasks."""
 
     def __init__(self, task: int = 1) -> None:
         self.grader = Grader(workers=1, allow_list=True)
-        self.number = widgets.BoundedIntText(task, min=0, max=TASKS, description="task")
+        self.drafts: dict[int, str] = {}  # by task, so that a look at another loses nothing
+        self.number = widgets.BoundedIntText(task, min=0, max=TASKS, description="task", layout={"width": "190px"})
         self.another, self.solve = (widgets.Button(description=label) for label in ("Draw a task", "Show a solution"))
         self.go = widgets.Button(description="Run", button_style="primary")
-        self.program = widgets.Textarea(rows=3, layout={"width": "98%"})
+        half = {"flex": "1 1 0", "min_width": "0", "width": "auto"}
+        self.program, self.solution = widgets.Textarea(layout=half), widgets.HTML(layout=half)
+        self.program.add_class("cosmo-program")
         self.request, self.verdict, self.main, self.lookup, self.expected, self.actual = (
-            widgets.HTML() for _ in range(6)
+            widgets.HTML(layout={"max_width": "99%"}) for _ in range(6)
         )
+        wrapping = {"flex_flow": "row wrap"}
         super().__init__(
             [
-                *(widgets.HBox([self.number, self.another]), self.request, widgets.HBox([self.main, self.lookup])),
-                *(self.program, widgets.HBox([self.go, self.solve]), self.verdict),
-                widgets.HBox([self.expected, self.actual]),
+                widgets.HBox([self.number, self.another, widgets.HTML(_AS_CODE)]),
+                self.request,
+                widgets.HBox([self.main, self.lookup], layout=wrapping),
+                widgets.HBox([self.program, self.solution]),
+                widgets.HBox([self.go, self.solve]),
+                self.verdict,
+                widgets.HBox([self.actual, self.expected], layout=wrapping),
             ]
         )
         self.number.observe(self._open, "value")
+        self.program.observe(self._edited, "value")
         self.another.on_click(lambda _: setattr(self.number, "value", random.randrange(TASKS)))
-        self.solve.on_click(lambda _: setattr(self.program, "value", self.task.reference))
+        self.solve.on_click(lambda _: self._offer_solution(shown=not self.solution.value))
         self.go.on_click(self._run)
         self._open()
 
     def _open(self, *_: object) -> None:
-        self.task = make_task("train", self.number.value)
+        task = make_task("train", self.number.value)
+        self.task = _AsTyped(task.task_id, task.pipeline, task.tables, task.expected)
         domain = self.task.pipeline.domain
         self.request.value = markup.card({"Request": markup.text(self.task.pipeline.request)})
         self.main.value, self.lookup.value = (_table(n, self.task.tables[n]) for n in (domain.table, domain.lookup))
-        self.expected.value = _table("Expected", self.task.expected)
-        self.program.value, self.verdict.value, self.actual.value = f"result = {domain.table}", "", ""
+        self.program.value = self.drafts.get(self.number.value, f"result = {domain.table}")
+        self._offer_solution(shown=False)
+        self._edited()
+
+    def _edited(self, *_: object) -> None:
+        """A verdict is about the text that was run, so it goes when that changes."""
+        self.drafts[self.number.value] = self.program.value
+        self._fit_the_box()
+        self.verdict.value, self.actual.value = "", ""
+        self.expected.value = markup.marked_table("Expected", mismatch.Marked.of(self.task.expected))
+
+    def _fit_the_box(self) -> None:
+        width = _LINE_WIDTH / 2 if self.solution.value else _LINE_WIDTH
+        lines = sum(math.ceil(len(line) / width) or 1 for line in self.program.value.split("\n"))
+        self.program.rows = min(max(lines + 1, _FEWEST_LINES), _MOST_LINES)
+
+    def _offer_solution(self, shown: bool) -> None:
+        self.solution.layout.display = None if shown else "none"
+        self.solve.description = "Hide the solution" if shown else "Show a solution"
+        self.solution.value = f"<b>One solution</b>{markup.code(self.task.reference)}" if shown else ""
+        self._fit_the_box()
 
     def _run(self, *_: object) -> None:
-        self.verdict.value, self.actual.value = "Running...", ""
+        self._edited()
+        self.verdict.value = "Running... The first run starts the engine, which takes a few seconds."
         try:
             verdict, reply = self.grader.inspect(self.task, self.program.value)
         except CosmoError as error:
             self.verdict.value = markup.code(str(error))
             return
-        self.verdict.value = markup.card({verdict.outcome: markup.text(verdict.error)})
-        if "rows" in reply:
-            self.actual.value = markup.table("Yours", reply["columns"], reply["rows"])
+        words = self._show_rows(verdict, reply) if "rows" in reply else self._explain(verdict)
+        self.verdict.value = markup.banner(_HEADINGS[verdict.outcome], words, good=verdict.passed)
+
+    def _show_rows(self, verdict: Verdict, reply: dict[str, Any]) -> str:
+        ordered = self.task.pipeline.steps[-1].ordered
+        words, wanted, given = mismatch.compare(reply["columns"], reply["rows"], self.task.expected, ordered)
+        self.expected.value = markup.marked_table("Expected", wanted)
+        self.actual.value = markup.marked_table("Yours", given)
+        if verdict.passed:
+            return "It gives the expected rows."
+        return markup.text(f"It has the {verdict.error}, marked below. {words}")
+
+    def _explain(self, verdict: Verdict) -> str:
+        if verdict.outcome == "no_code":
+            return "Type a program in the box."
+        if verdict.outcome == "syntax_error":
+            return _at_its_line(self.program.value) or markup.text(verdict.error)
+        column = _unknown_column(verdict.error)
+        if column:
+            return _real_columns(column, self.task.schemas)
+        if verdict.outcome == "undefined_name":
+            return markup.code(verdict.error) + _what_there_is(self.task.schemas)
+        if verdict.error.startswith("not run") and self.grader.isolation == ALLOW_LIST:
+            why = "This machine has no sandbox, so only plain DataFrame code is run: see docs/sandbox.md."
+            return markup.code(verdict.error) + why
+        return markup.code(verdict.error)
 
 
 def _table(title: str, rows: list[Row]) -> str:
     return markup.table(title, list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _at_its_line(program: str) -> str:
+    """Compiling runs nothing."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(program, "<program>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        if error.lineno:
+            line = [*program.split("\n"), ""][error.lineno - 1]
+            at = max(error.offset or 1, 1) - 1
+            return markup.text(f"Line {error.lineno}: {error.msg}") + markup.code(line, at)
+    except (ValueError, RecursionError, MemoryError, OverflowError):
+        pass  # these have no line
+    return ""
+
+
+def _unknown_column(error: str) -> str:
+    found = _NO_COLUMN.search(error)
+    return missing_column(error) or (next(filter(None, found.groups())) if found else "")
+
+
+def _real_columns(name: str, schemas: dict[str, dict[str, str]]) -> str:
+    owners = [table for table, columns in schemas.items() if name in columns]
+    similar = difflib.get_close_matches(name, [column for columns in schemas.values() for column in columns], 1)
+    if owners:
+        words = f"{name!r} is a column of {' and '.join(owners)}, but not of the table at that step of your program."
+    else:
+        words = f"There is no column {name!r}." + (f" Did you mean {similar[0]!r}?" if similar else "")
+    return f"{markup.text(words)}<br>{_what_there_is(schemas)}"
+
+
+def _what_there_is(schemas: dict[str, dict[str, str]]) -> str:
+    lists = (f"The table {table} has the columns {', '.join(columns)}." for table, columns in schemas.items())
+    return "<br>".join(map(markup.text, lists))
