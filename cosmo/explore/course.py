@@ -1,6 +1,9 @@
 """What the lessons share: the tiny policy with its tasks and its grader, and curves that update as it trains."""
 
+import sys
 import tempfile
+from collections.abc import Sequence
+from contextlib import redirect_stderr
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
@@ -14,6 +17,7 @@ from transformers import TrainerCallback
 
 from cosmo.arms import PARENT, ArmLike
 from cosmo.explore import markup
+from cosmo.explore.ready_made import load_start
 from cosmo.grading.grader import Grader
 from cosmo.host.machine import cores
 from cosmo.run import measures
@@ -21,9 +25,8 @@ from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
-from cosmo.run.starts import load_policy
 from cosmo.study.figures.style import look, percent, tidy
-from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.benchmark import AnyTask, Benchmark
 from cosmo.trainer import CosmoTrainer
 
 _SIZES: dict[str, Any] = {"prompts_per_step": 8, "micro_batch": 32, "max_new_tokens": 64}
@@ -41,18 +44,28 @@ class Classroom:
         self.world = Benchmark(self.run)
         self.selection = self.world.select(self.run, self.grader)
         self.tasks = self.selection.tasks
-        self.policy = load_policy(self.run, self.grader)
+        self.policy = load_start(self.run, self.grader)
 
-    def hallucination_rate(self, policy: Policy) -> float:
-        return 1 - measures.pass_rate(policy.attempt(measures.repeat(self.tasks, 2), self.grader, seed=0))
+    def hallucination_rate(self, policy: Policy, tasks: Sequence[AnyTask] | None = None, samples: int = 2) -> float:
+        """The share of programs that fail, by default on the room's own tasks, which it never trains on."""
+        return 1 - measures.pass_rate(
+            policy.attempt(measures.repeat(tasks or self.tasks, samples), self.grader, seed=0)
+        )
+
+    def practised(self, pool: int) -> Sequence[AnyTask]:
+        """The tasks that `train(..., pool=pool)` comes back to."""
+        return self.world.training(self.run, self.selection, pool)
+
+    def policy_of(self, trainer: CosmoTrainer) -> Policy:
+        return Policy(trainer.model, self.policy.tokenizer, self.run)
 
     def train(self, arm: ArmLike, steps: int, curves: "LiveCurves | None" = None, **settings: Any) -> CosmoTrainer:
         """Trains a new copy of the start. `settings` are fields of `Run`, such as `seed` and `learning_rate`."""
         run = replace(self.run, arm=arm, steps=steps, **settings)
-        policy, count = load_policy(run, self.grader, trainable=True), steps * run.prompts_per_step
+        policy, count = load_start(run, self.grader, trainable=True), steps * run.prompts_per_step
         tasks = self.world.training(run, self.selection, min(count, 500))
         reward, prompts = Reward(tasks, self.grader, policy.prompter), training_prompts(policy, tasks, [], count, run)
-        with tempfile.TemporaryDirectory() as work:
+        with tempfile.TemporaryDirectory() as work, redirect_stderr(sys.stdout):  # stderr would be painted red
             trainer = make_trainer(run, policy, reward, prompts, Path(work))
             trainer.args.save_strategy = "no"
             if curves:
@@ -77,18 +90,30 @@ class LiveCurves:
         self.rates: dict[tuple[str, int], dict[int, float]] = {}  # by arm and seed, then by programs graded
         self._shown: Any = None
 
+    def ends(self, arm: str, seed: int = 0) -> tuple[float, float]:
+        """A curve's first and last rates."""
+        rates = list(self.rates[arm, seed].values())
+        return rates[0], rates[-1]
+
     def add(self, arm: str, seed: int, executions: int, rate: float) -> None:
         curve = self.rates.setdefault((arm, seed), {})
         if not executions:
             curve.clear()
         curve[executions] = rate
-        figure = Figure(figsize=(7, 3.4), layout="constrained")
+        figure = Figure(figsize=(7, 3.2), layout="constrained")
         axes = figure.subplots()
         dashes = cycle(("--", ":", "-."))  # ablations share their parent's colour
+        several_seeds = len({number for _, number in self.rates}) > 1
         for (name, number), rates in self.rates.items():
             line = next(dashes) if name in PARENT else "-"
-            axes.plot(list(rates), list(rates.values()), line, label=f"{name}, seed {number}", **look(name))
-        axes.set(xlabel="programs graded in training", ylabel="hallucination rate", ylim=(0, 1.03))
+            axes.plot(
+                list(rates),
+                list(rates.values()),
+                line,
+                label=f"{name}, seed {number}" if several_seeds else name,
+                **look(name),
+            )
+        axes.set(xlabel="programs graded in training", ylabel="hallucination rate\n(programs that fail)")
         figure.legend(loc="outside right center", frameon=False, handlelength=4)
         percent(axes.yaxis)
         tidy(axes)

@@ -45,7 +45,7 @@ def open_lab(out: Path, options: Sequence[str]) -> int:
 
 
 def prefetch(max_level: int) -> None:
-    """Prints a line for each thing. The course needs the warm starts alone, so a failed download is no error."""
+    """Prints a line for each thing. The course needs none of them, so a failed download is no error."""
     wanted: dict[str, Callable[[], object]] = {
         **{f"start: {start}": partial(_warm_start, start, max_level) for start in ("undertrained", "misled")},
         "model": partial(model_folder, DEFAULT_MODEL),
@@ -58,7 +58,7 @@ def prefetch(max_level: int) -> None:
         except Unavailable as error:
             status, detail = "missing", f"{error} The course does not need it."
         print(f"{status:<8}{name:<22}{detail}", flush=True)
-    print(f"The course now needs no network. For another machine, copy {cache_dir()} and name it in COSMO_CACHE_DIR.")
+    print(f"To give another machine these, copy {cache_dir()} and name it in COSMO_CACHE_DIR.")
 
 
 def _warm_start(start: Any, max_level: int) -> Path:
