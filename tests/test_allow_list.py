@@ -55,6 +55,13 @@ def test_it_grades_as_the_sandbox_does(listed, grader):
         "result = (F := orders)",
         "result = orders.limit(9 ** 9)",
         "result = F.col = orders",
+        "import pyspark.sql.functions\nresult = pyspark",
+        "from pyspark.sql.functions import expr as col\nresult = orders.select(col('id'))",
+        "from pyspark.sql import SparkSession\nresult = SparkSession.active()",
+        "from pyspark.sql import SparkSession as Window\nresult = Window.builder",
+        "spark = SparkSession.builder.getOrCreate()\nresult = spark.read.csv({path!r})",
+        "out = orders.write\nresult = out.csv({path!r})",
+        "result = orders.agg({{'id': 'reflect'}})",
     ],
 )
 def test_anything_else_is_not_run(listed, tmp_path, program):

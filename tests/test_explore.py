@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from cosmo.errors import CosmoError
-from cosmo.explore import EpisodeBrowser, EpisodeLog, Playground, QueueSliders
+from cosmo.explore import EpisodeBrowser, EpisodeLog, QueueSliders
+from cosmo.explore.still import still
 from cosmo.run.settings import Run
 from cosmo.run.train import train
 from cosmo.store.files import write_jsonl
@@ -39,8 +40,9 @@ def test_programs_and_errors_stay_text(run, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
     hostile = read_episodes(run).assign(text=HOSTILE, error=HOSTILE, outcome="wrong_answer")
     write_jsonl(copy / "episodes.jsonl.gz", hostile.to_dict("records"))
-    shown = EpisodeBrowser(copy, tmp_path / "ratings.jsonl").detail.value
-    assert shown.count("&lt;") >= 3 and "<img" not in shown
+    browser = EpisodeBrowser(copy, tmp_path / "ratings.jsonl")
+    for shown in (browser.detail.value, still(browser)):
+        assert shown.count("&lt;") >= 3 and "<img" not in shown
 
 
 def test_ratings_from_the_browser_change_what_a_run_replays(run, grader, tmp_path):
@@ -54,6 +56,22 @@ def test_ratings_from_the_browser_change_what_a_run_replays(run, grader, tmp_pat
     assert rerun.name != run.name and before["text"].equals(after["text"])
     assert set(after["valence"]) == {1} and set(after["fate"]) == {"kept"}
     assert after["replays"].sum() < 0.7 * before["replays"].sum()
+
+
+def test_rated_episodes_are_marked_counted_and_found_by_a_new_browser(run, tmp_path):
+    first = EpisodeBrowser(run, tmp_path / "ratings.jsonl")
+    first.rated.value, rated = "not rated", []
+    for button in first.buttons[:2]:  # up, then down on the episode that takes its place
+        rated.append(first.episode_log.episodes.loc[first.listed.value, ["task_id", "text"]].tolist())
+        button.click()
+    browser = EpisodeBrowser(run, tmp_path / "ratings.jsonl")
+    assert "2 (1 up, 1 down)" in browser.saved.value
+    for choice, mark, program in zip(("rated up", "rated down"), ("[rated +1]", "[rated -1]"), rated, strict=True):
+        browser.rated.value = choice
+        assert browser.matching()[["task_id", "text"]].drop_duplicates().to_numpy().tolist() == [program]
+        assert all(line.startswith(mark) for line, _ in browser.listed.options)
+    browser.buttons[2].click()
+    assert "1 (1 up, 0 down)" in browser.saved.value and "No episode" in browser.detail.value
 
 
 def test_a_rating_can_be_changed_and_taken_back(tmp_path):
@@ -87,19 +105,6 @@ def test_the_sliders_begin_at_the_runs_own_fates_and_move_the_queue(run):
     assert sliders.summary["draws"].sum() == pytest.approx(1) and sliders.picture.value != picture
     sliders.sliders["cringe_arousal"].value = 1
     assert sliders.summary["episodes"]["Dream Queue"] == 0
-
-
-def test_the_playground_runs_a_program_and_shows_its_rows():
-    playground = Playground()
-    with playground.grader:
-        playground.program.value += f".select(F.lit({HOSTILE!r}).alias({HOSTILE!r}))"
-        playground.go.click()
-        assert "wrong columns" in playground.verdict.value
-        assert playground.actual.value.count("&lt;img") == 25 and "<img" not in playground.actual.value
-        playground.another.click()
-        playground.solve.click()
-        playground.go.click()
-        assert "passed" in playground.verdict.value
 
 
 def test_a_folder_with_no_log_is_named(tmp_path):

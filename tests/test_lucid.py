@@ -64,7 +64,9 @@ def test_solved_tasks_give_their_turns_to_unsolved_ones(tmp_path):
 
 def test_the_nights_rehearse_its_own_passes_and_nothing_else(tmp_path):
     run = recorded(tmp_path, "lucid")
-    passes = {(prompt, tuple(e.completion_ids)) for prompt, own in by_prompt(run.episodes).items() for e in own if e.succeeded}
+    passes = {
+        (prompt, tuple(e.completion_ids)) for prompt, own in by_prompt(run.episodes).items() for e in own if e.succeeded
+    }
     nights = by_prompt(run.nights)
     for prompt, rows in nights.items():
         assert all((prompt.removesuffix("ff"), tuple(row.completion_ids)) in passes for row in rows)
