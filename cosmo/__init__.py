@@ -11,14 +11,15 @@ from cosmo.arms import Arm
 
 if TYPE_CHECKING:
     from cosmo.config import CosmoConfig
+    from cosmo.study.own_experiment import experiment
     from cosmo.trainer import CosmoTrainer
 
-__all__ = ["Arm", "CosmoConfig", "CosmoTrainer"]
-_HOMES = {"CosmoConfig": "cosmo.config", "CosmoTrainer": "cosmo.trainer"}
+__all__ = ["Arm", "CosmoConfig", "CosmoTrainer", "experiment"]
+_HOMES = {"CosmoConfig": "cosmo.config", "CosmoTrainer": "cosmo.trainer", "experiment": "cosmo.study.own_experiment"}
 
 
 def __getattr__(name: str) -> Any:
-    """These two take seconds to import, so that waits until they are used."""
+    """These take seconds to import, so that waits until they are used."""
     if name not in _HOMES:
         raise AttributeError(f"module 'cosmo' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

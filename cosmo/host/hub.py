@@ -13,6 +13,7 @@ PROBE_SECONDS = 10
 _MODEL_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 _COPIES = ["consolidated*", "*/*"]  # the same weights again, for other libraries
 GATED, UNKNOWN = "the Hub wants its terms accepted", "the Hub does not know it"
+NO_SUCH_FILE = "the Hub answered 404"
 
 
 def no_telemetry() -> None:
@@ -64,7 +65,25 @@ def local_model(name: str) -> Path | None:
 
 
 def check_model(name: str) -> None:
-    reason = "" if local_model(name) else unreachable(name, "config.json", "model")
+    if local_model(name):
+        return
+    path = Path(name).expanduser()
+    if (path / "adapter_config.json").is_file():
+        raise CosmoError(f"{name} holds an adapter, and not a whole model. Give it as --weights.")
+    is_a_path = name.startswith(("/", ".", "~")) or name.count("/") > 1  # no name on the Hub is like that
+    reason = "it is a path" if is_a_path else unreachable(name, "config.json", "model")
+    if reason and path.exists():
+        raise Unavailable(
+            f"{name} is not a model's folder, since it holds no config.json. To go on from a finished run, give its "
+            "own folder, as in --weights results/train/runs/<name>."
+        )
+    if is_a_path:
+        raise Unavailable(f"There is no folder {name}. If the model has moved, give its new place as --model.")
+    if reason == NO_SUCH_FILE:
+        raise Unavailable(
+            f"{name} has no config.json on the Hub. If it is an adapter, run `hf download {name} --local-dir adapter` "
+            "and give --weights adapter."
+        )
     if reason == GATED:
         raise Unavailable(
             f"The model {name} is gated. Accept its terms at huggingface.co/{name}, and run `hf auth login`."
@@ -103,8 +122,11 @@ def model_folder(name: str) -> Path:
 def model_revision(name: str) -> str:
     """The Hub's commit for a downloaded model, and a checksum of the files for a user's folder."""
     folder = model_folder(name)
-    if folder.parent.name == "snapshots":
-        return folder.name
+    return folder.name if folder.parent.name == "snapshots" else folder_checksum(folder)
+
+
+def folder_checksum(folder: Path) -> str:
+    """Of a model's or an adapter's files, wherever they lie."""
     files = sorted(path for pattern in _MODEL_FILES for path in folder.glob(pattern))
     return digest([_checksum(path, path.stat().st_mtime_ns) for path in files])
 

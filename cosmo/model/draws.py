@@ -75,12 +75,12 @@ def trainers_pick(args: Any, rows_in_batch: int, as_stock: bool) -> Pick:
     return pick
 
 
-def seeded_pick(draws: Tensor, temperature: float) -> Pick:
+def seeded_pick(draws: Tensor, temperature: float, top_p: float = 1.0) -> Pick:
     """Each row has its own uniform draws, so a sample does not depend on the batch that it falls in."""
 
     def pick(logps: Tensor, rows: Tensor, step: int) -> Tensor:
         if temperature == 0:
             return logps.max(dim=-1).indices
-        return draw_tokens(logps, draws[:, step, None].to(rows.device)[rows])
+        return draw_tokens(truncate(logps, None, top_p, None), draws[:, step, None].to(rows.device)[rows])
 
     return pick

@@ -57,4 +57,10 @@ def _lower_layers(model: Any, trained: int | None) -> str | None:
 
 
 def load_adapter(model: Any, folder: Path, trainable: bool = False) -> Any:
-    return PeftModel.from_pretrained(model, folder, is_trainable=trainable)
+    try:
+        return PeftModel.from_pretrained(model, folder, is_trainable=trainable)
+    except (ValueError, RuntimeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise CosmoError(
+            f"The adapter in {folder} does not fit the model ({cause}). Give as --model the one that it was trained on."
+        ) from None

@@ -61,6 +61,7 @@ def sample(
     seed: int = 0,
     fast: bool = True,
     on_batch: Callable[[int], object] = lambda rows: None,
+    top_p: float = 1.0,
 ) -> list[Completion]:
     """A completion for each prompt; at temperature 0, the greedy one. The global generator is left alone."""
     ids = tokenizer(list(prompts))["input_ids"] if prompts else []
@@ -76,7 +77,7 @@ def sample(
         network = Network(model) if ids and fast and fits(model) else None
         for batch in _batches(model, ids, new_tokens, shares_prompts=network is not None):
             give_back_memory()  # a batch is a run's peak, and would come on top of what training has freed
-            pick = seeded_pick(draws[batch], temperature)
+            pick = seeded_pick(draws[batch], temperature, top_p)
             arguments = ([ids[row] for row in batch], new_tokens, temperature or 1.0, pick, ends)
             done = decode(network, *arguments)[0] if network else generate(model, *arguments, tokenizer.pad_token_id)
             completions.update(zip(batch, done, strict=True))

@@ -1,25 +1,45 @@
 """`cosmo evaluate`: one policy on one benchmark."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
+from cosmo.errors import require
 from cosmo.grading.grader import Grader
-from cosmo.run.grade import Score, list_left_out, note_on_limits, usual_k
+from cosmo.run.decoding import decoding_of
+from cosmo.run.grade import Score, interval_in_words, list_left_out, note_on_limits, usual_k
 from cosmo.run.measures import repeat, tally
 from cosmo.run.metrics import pass_at_k
 from cosmo.run.settings import Evaluation
-from cosmo.run.starts import load_policy, load_trained
+from cosmo.run.starts import load_policy
+from cosmo.run.weights import note_on_seen_tasks
 from cosmo.store.files import check_writable, write_jsonl
 from cosmo.tasks.benchmark import Benchmark, place
 from cosmo.tasks.finishing import NOT_THE_BENCHMARKS
 
 
 def evaluate(
-    settings: Evaluation, out: Path, k: Sequence[int] = (), greedy: bool = True, weights: Path | None = None
+    settings: Evaluation,
+    out: Path,
+    k: Sequence[int] = (),
+    greedy: bool = True,
+    weights: Path | None = None,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
 ) -> str:
     """The file holds the sampled programs or, if there are none, the greedy ones."""
+    require(
+        temperature == 0 or 0.001 <= temperature <= 100, f"temperature must be 0 or 0.001 to 100, not {temperature}"
+    )
+    require(0 < top_p <= 1, f"top_p must be above 0 and at most 1, not {top_p}")
+    # At temperature 0, every sample would be the greedy program.
+    settings = replace(settings, weights=weights or settings.weights, samples=settings.samples if temperature else 0)
+    require(
+        settings.samples or (temperature in (0, 1) and top_p == 1),
+        "With no samples, or at temperature 0, there is only the greedy program: temperature and top_p cannot act.",
+    )
     check_writable(out, keep=[settings.tasks])
     for wanted in k:
         pass_at_k(settings.samples or 1, 0, wanted)
@@ -28,26 +48,31 @@ def evaluate(
     with Grader(settings.engine, settings.python, allow_list=settings.policy_kind.plain_programs) as grader:
         selection = benchmark.select(settings, grader)
         tasks = selection.tasks
-        policy = load_trained(settings, weights) if weights else load_policy(settings, grader)
+        policy = load_policy(settings, grader)
         policy.check_fits(tasks)
         greedy = greedy or not settings.samples
         with tqdm(desc="generating", total=len(tasks) * (int(greedy) + settings.samples)) as bar:
             best = policy.attempt(tasks if greedy else [], grader, settings.seed, temperature=0, on_batch=bar.update)
-            sampled = policy.attempt(repeat(tasks, settings.samples), grader, settings.seed, on_batch=bar.update)
+            asked = repeat(tasks, settings.samples)
+            sampled = policy.attempt(asked, grader, settings.seed, temperature, on_batch=bar.update, top_p=top_p)
     write_jsonl(out, (attempt.row() for attempt in sampled or best))
-    passed = sum(attempt.verdict.passed for attempt in best)
-    lines = [f"greedy pass@1: {passed / len(tasks):.4f} ({passed} of {len(tasks)} tasks)"] if greedy else []
+    lines = []
+    if greedy:
+        passed, interval = sum(attempt.verdict.passed for attempt in best), interval_in_words(tally(best), k=1)
+        lines.append(f"greedy pass@1: {passed / len(tasks):.4f} ({passed} of {len(tasks)} tasks), {interval}")
     if sampled:
         score = Score(
             tally(sampled),
             k or usual_k(settings.samples),
             selection.left_out,
             None if settings.finish else benchmark.size,
+            decoding=decoding_of(sampled[0].row()),
         )
-        lines.append(f"At temperature 1: {score}")
+        lines.append(str(score))
     else:
         lines += [tally(best).breakdown(), list_left_out(selection.left_out), tally(best).warning()]
         lines.append(tally(best).limit_warning())
+    lines.append(note_on_seen_tasks(settings.weights, [task.task_id for task in tasks]))
     if settings.finish:
         lines.append(NOT_THE_BENCHMARKS.format(place(benchmark.name, "", "", "finish")))
     else:

@@ -15,6 +15,8 @@ from tqdm import tqdm
 from cosmo.errors import CosmoError
 from cosmo.grading.confirm import ConfirmingGrader
 from cosmo.grading.grader import FLOOR_SECONDS, Grader
+from cosmo.run.decoding import UNKNOWN, decoding_of, together
+from cosmo.run.intervals import rate_interval
 from cosmo.run.metrics import Tally, pass_at_k
 from cosmo.run.settings import Tasks
 from cosmo.store.files import check_writable, write_jsonl
@@ -41,15 +43,24 @@ class Score:
     left_out: dict[str, str]
     total_tasks: int | None  # in the benchmark; Mini-World has no end
     note: str = ""
+    decoding: str = UNKNOWN  # greedy or sampled, in words
 
     def __str__(self) -> str:
         tasks, samples = len(self.tally.samples), self.tally.outcomes.total()
         of = f" of the benchmark's {self.total_tasks}" if self.total_tasks else ""
-        lines = [f"{samples} samples graded, on {tasks} tasks{of}"]
-        lines += [f"pass@{k}: {self.tally.pass_at(k):.4f} (over {tasks} tasks)" for k in self.k]
+        lines = [f"{samples} samples graded, on {tasks} tasks{of}; {self.decoding}"]
+        for k in self.k:
+            score = f"pass@{k}: {self.tally.pass_at(k):.4f} (over {tasks} tasks), {interval_in_words(self.tally, k)}"
+            lines.append(score if self.decoding == UNKNOWN else f"{score}, {self.decoding}")
         lines += [self.tally.breakdown(), list_left_out(self.left_out)]
         lines += [self.tally.warning(), self.tally.limit_warning(), self.note]
         return "\n".join(filter(None, lines))
+
+
+def interval_in_words(tally: Tally, k: int) -> str:
+    scores = {task_id: pass_at_k(count, tally.passed[task_id], k) for task_id, count in tally.samples.items()}
+    low, high = rate_interval(scores)
+    return f"95% interval {low:.4f} to {high:.4f}"
 
 
 def list_left_out(left_out: dict[str, str]) -> str:
@@ -83,7 +94,7 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
     check_writable(out, keep=[samples, settings.tasks])
     benchmark = Benchmark(settings)
     check_writable(out, keep=benchmark.inputs)
-    with _rereadable(samples) as path, ConfirmingGrader(settings.engine, settings.python, workers) as grader:
+    with rereadable(samples) as path, ConfirmingGrader(settings.engine, settings.python, workers) as grader:
         counts = Counter(sample.task.task_id for sample in _samples(path, benchmark))
         if not counts:
             raise CosmoError(f"{samples}: holds no samples.")
@@ -92,16 +103,16 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
         left_out = benchmark.vet([benchmark.get(name) for name in counts], grader)
         if len(left_out) == len(counts):
             raise nothing_gradable(left_out)
-        tally = Tally()
+        tally, decodings = Tally(), set[str]()
         progress = grader.keep_progress(out.with_name(f"{out.name}.progress"))
-        rows = _graded_rows(_samples(path, benchmark), grader, left_out, tally)
+        rows = _graded_rows(_samples(path, benchmark), grader, left_out, tally, decodings)
         write_jsonl(out, tqdm(rows, "grading", counts.total(), disable=None))
     progress.path.unlink(missing_ok=True)
     if progress.reused:
         print(f"Resumed: {progress.reused} of the programs had been run already.", file=sys.stderr)
     k = k or usual_k(min(tally.samples.values()))
     notes = [_note_on_unproven(tally, benchmark), note_on_limits(settings)]
-    return Score(tally, k, left_out, benchmark.size, "\n".join(filter(None, notes)))
+    return Score(tally, k, left_out, benchmark.size, "\n".join(filter(None, notes)), together(decodings))
 
 
 def _note_on_unproven(tally: Tally, benchmark: Benchmark) -> str:
@@ -116,7 +127,7 @@ def _note_on_unproven(tally: Tally, benchmark: Benchmark) -> str:
 
 
 @contextmanager
-def _rereadable(path: Path) -> Iterator[Path]:
+def rereadable(path: Path) -> Iterator[Path]:
     """A pipe can be read only once, so it is copied."""
     if not (path.is_fifo() or path.is_char_device()):
         yield path
@@ -137,7 +148,7 @@ def _samples(path: Path, benchmark: Benchmark) -> Iterator[_Sample]:
 
 
 def _graded_rows(
-    samples: Iterable[_Sample], grader: Grader, left_out: dict[str, str], tally: Tally
+    samples: Iterable[_Sample], grader: Grader, left_out: dict[str, str], tally: Tally, decodings: set[str]
 ) -> Iterator[dict[str, Any]]:
     for batch in _batches(samples):
         gradable = [sample for sample in batch if sample.task.task_id not in left_out]
@@ -150,6 +161,7 @@ def _graded_rows(
             graded = next(results)
             verdict = graded.verdict
             tally.add(task_id, verdict.outcome, cut_off=fields.get("finish_reason") == "length")  # as servers say it
+            decodings.add(decoding_of(fields))
             yield fields | {
                 "passed": verdict.passed,
                 "outcome": verdict.outcome,

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import inspect
+import io
 import platform
 import subprocess
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 from cosmo.arms import ARMS, Arm, find_arm
 from cosmo.grading.grader import Grader
-from cosmo.host.hub import model_revision
+from cosmo.host.hub import folder_checksum, model_revision
 from cosmo.host.machine import cores
 from cosmo.model.settings import Compute
 from cosmo.run.record import About, Provenance, Settings
@@ -70,7 +71,7 @@ class Identity:
         # In release 0.1 a rating set only the valence. The word keeps such a run from passing for one that was taught.
         more: list[Any] = [["taught", one.task_id, one.program, one.rating] for one in self.rated]
         if run.arm_name not in ("untrained", *ARMS):
-            more.append(_fingerprint(find_arm(run.arm)))
+            more.append(fingerprint(find_arm(run.arm)))
         return f"{self.benchmark.name}-{run.start}-{run.arm_name}-seed{run.seed}{fold}-{self._key(_LOCATIONS, more)}"
 
     @property
@@ -83,6 +84,8 @@ class Identity:
         named = {name: value for name, value in _telling(run).items() if name not in vars(Compute())}
         named |= {"lora_rank": run.lora_rank, **run.unusual_compute}
         named |= {"benchmark": self._benchmark_name, "arm": run.arm_name, "replay": _telling(run.replay)}
+        if run.weights:
+            named["weights"] = folder_checksum(run.weights)  # in place of their path
         if list(self.held_out) not in (tasks, tasks[run.fold :: 2]):  # the splits of release 0.1
             named["held_out"] = [task.task_id for task in self.held_out]
         settings = {name: value for name, value in named.items() if name not in ignored}
@@ -138,14 +141,26 @@ def _telling(settings: Any) -> dict[str, Any]:
     return {field.name: value for field, value in values.items() if field.name in always or value != field.default}
 
 
-def _fingerprint(arm: Arm) -> str:
+def fingerprint(arm: Arm) -> str:
     """Of a user's arm, so that editing it makes a new run. It covers its functions, and the files that hold them."""
-    from datasets.fingerprint import Hasher
-
+    if hasattr(arm, "fingerprint"):  # it was taken in the process that sent the arm here
+        return arm.fingerprint
     rules = {name: rule for name, rule in vars(arm).items() if rule != getattr(Arm, name)}
     modules = {getattr(rule, "__module__", "cosmo"): inspect.getmodule(rule) for rule in rules.values()}
     own = [module for name, module in modules.items() if module and name.partition(".")[0] not in ("cosmo", "__main__")]
-    return Hasher.hash([rules, [Path(inspect.getfile(module)).read_bytes() for module in own]])
+    return _hash([rules, [Path(inspect.getfile(module)).read_bytes() for module in own]])
+
+
+def _hash(value: Any) -> str:
+    """As `datasets` hashes functions, but for `x in {"a", "b"}`: that frozenset's order differs in each process."""
+    from datasets.fingerprint import Hasher
+    from datasets.utils._dill import Pickler
+
+    pickled = io.BytesIO()
+    pickler = Pickler(pickled, recurse=True)
+    pickler.persistent_id = lambda part: sorted(map(_hash, part)) if type(part) is frozenset else None
+    pickler.dump(value)
+    return Hasher.hash_bytes(pickled.getvalue())
 
 
 def source_commit(package: Path = Path(__file__).parents[1]) -> str | None:

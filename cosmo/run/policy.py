@@ -25,6 +25,8 @@ class Attempt:
     logp: float  # of the whole completion
     entropy: float  # mean nats per token
     cut_off: bool = False  # by the limit of new tokens
+    temperature: float = 1.0  # 0 is greedy
+    top_p: float = 1.0
 
     @property
     def failure(self) -> Failure:
@@ -32,7 +34,8 @@ class Attempt:
 
     def row(self) -> dict[str, Any]:
         verdict = {"passed": self.verdict.passed, "outcome": self.verdict.outcome, "error": self.verdict.error}
-        return {"task_id": self.task_id, "completion": self.completion, "executed": self.executed, **verdict}
+        program = {"task_id": self.task_id, "completion": self.completion, "executed": self.executed}
+        return {**program, **verdict, "temperature": self.temperature, "top_p": self.top_p}
 
 
 class Policy:
@@ -70,6 +73,7 @@ class Policy:
         temperature: float = 1.0,
         failures: Sequence[Failure] | None = None,
         on_batch: Callable[[int], object] = lambda rows: None,
+        top_p: float = 1.0,
     ) -> list[Attempt]:
         """One graded program for each task. With `failures`, each is a repair of the one at its position."""
         prompts = [self.prompter.prompt(task, failures[i] if failures else None) for i, task in enumerate(tasks)]
@@ -83,9 +87,10 @@ class Policy:
             self.prompter.stop_strings,
             seed,
             on_batch=on_batch,
+            top_p=top_p,
         )
         if self._shared and self._shared[0] == self.checksum():
-            path = self._shared[1] / f"{digest([prompts, temperature, seed])}.json"
+            path = self._shared[1] / f"{digest([prompts, temperature, top_p, seed])}.json"
             completions = [Completion(**kept) for kept in cached_json(path, lambda: list(map(asdict, sample())))]
         else:
             completions = sample()
@@ -93,5 +98,6 @@ class Policy:
         attempts = []
         for task, text, graded, c in zip(tasks, texts, grader.grade(tasks, texts), completions, strict=True):
             entropy, cut_off = sum(c.entropies) / len(c.ids), len(c.ids) >= self.settings.max_new_tokens
-            attempts.append(Attempt(task.task_id, text, graded.code, graded.verdict, sum(c.logps), entropy, cut_off))
+            how = (sum(c.logps), entropy, cut_off, temperature, top_p)
+            attempts.append(Attempt(task.task_id, text, graded.code, graded.verdict, *how))
         return attempts

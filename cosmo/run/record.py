@@ -126,12 +126,13 @@ class Record(Part):
         scored = "training tasks (none was held out)" if self.settings.hold_out == 0 else "held-out tasks"
         lines = [f"On {self.counts.held_out_tasks} {scored}, with {self.settings.samples} samples each:"]
         lines.append(f"  {'':<20}{'before':>8}{'after':>8}")
-        for name in ("hallucination_rate", "pass_at_1", "pass_at_k"):
-            lines.append(f"  {name:<20}{self.before[name]:>8.3f}{self.after[name]:>8.3f}")
+        sampled = "sampled at temperature 1"
+        for name, how in {"hallucination_rate": sampled, "pass_at_1": "greedy", "pass_at_k": sampled}.items():
+            lines.append(f"  {name:<20}{self.before[name]:>8.3f}{self.after[name]:>8.3f}  {how}")
         if self.practised:
             before, after = self.practised[0].hallucination_rate, self.practised[-1].hallucination_rate
             lines.append(f"On the {len(self.by_task['practised_rate'])} tasks that it practised:")
-            lines.append(f"  {'hallucination_rate':<20}{before:>8.3f}{after:>8.3f}")
+            lines.append(f"  {'hallucination_rate':<20}{before:>8.3f}{after:>8.3f}  {sampled}")
         if self.about.setting == "finish":
             lines.append(NOT_THE_BENCHMARKS.format(place(self.about.experiment, "", "", "finish")))
         return "\n".join(lines)

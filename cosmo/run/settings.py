@@ -11,6 +11,7 @@ from cosmo.errors import require
 from cosmo.host.ranges import MOST, Count, Positive, Share, check_ranges
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
+from cosmo.run import weights as saved
 from cosmo.tasks.benchmark import Benchmark, kind_of, leaderboard_of
 from cosmo.tasks.policies import DEFAULT_MODEL as DEFAULT_MODEL
 from cosmo.tasks.policies import PolicyKind
@@ -37,12 +38,20 @@ class Tasks(Source):
 @dataclass(kw_only=True)
 class Evaluation(Compute, Posing, Tasks):
     samples: Count = 2
-    """Programs sampled for each scored task, at temperature 1."""
+    """Programs sampled for each scored task, at temperature 1 unless `evaluate` is given another."""
     own_start: bool = False
     """Mini-World: warm a start up for this seed alone. By default all seeds share one."""
+    weights: Path | None = None
+    """Saved weights to begin with: an adapter's folder, a finished run's folder, or its `model` folder."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.model and saved.holds_trained_weights(Path(self.model).expanduser()):
+            require(not self.weights, f"{self.model} holds saved weights too. Give it as --weights, with no --model.")
+            self.model, self.weights = None, Path(self.model)
+        if self.weights:
+            self.weights = saved.find_weights(self.weights)
+            self._fit_to(self.weights)
         starts: Any = self.kind.starts
         self.start = self.start or ("pretrained" if self.model else next(iter(starts)))
         require(
@@ -53,6 +62,22 @@ class Evaluation(Compute, Posing, Tasks):
         leaderboard = leaderboard_of(self)
         if leaderboard and self.leaderboard_limits:
             self.max_new_tokens = max(self.max_new_tokens, leaderboard.new_tokens)
+
+    def _fit_to(self, weights: Path) -> None:
+        """Saved weights bring their model and their adapter's shape or, for the tiny policy, their start."""
+        if (weights / saved.ADAPTER).is_file():
+            self.model = self.model or saved.base_model(weights)
+            vars(self).update(saved.adapter_shape(weights))
+            return
+        made_by = saved.run_that_made(weights)
+        tiny_starts = [name for name, kind in self.kind.starts.items() if not kind.default_model]
+        require(
+            tiny_starts and not self.model and self.start in (None, *tiny_starts),
+            f"{weights} holds a whole model, and no adapter. For the tiny policy, give --benchmark miniworld and no "
+            "--model. Give a pretrained model as --model, with no --weights.",
+        )
+        if made_by and not self.start:
+            self.start = made_by.settings.start  # type: ignore[assignment]
 
     @property
     def policy_kind(self) -> PolicyKind:
@@ -138,7 +163,10 @@ class Run(Evaluation):
         require(
             self.steps * self.prompts_per_step <= 4 * MOST, f"steps * prompts_per_step must be at most {4 * MOST:,}"
         )
-        require(self.rows % self.micro_batch == 0, "micro_batch must divide prompts_per_step * group_size")
+        require(
+            self.rows % self.micro_batch == 0,
+            f"micro_batch must divide prompts_per_step * group_size, but they are {self.micro_batch} and {self.rows}",
+        )
 
     @property
     def arm_name(self) -> str:

@@ -27,6 +27,8 @@ _SHARED = ("benchmark", "start", "model", "max_level", "prompt_style")  # all of
 
 def load_policy(settings: Evaluation, grader: Grader, trainable: bool = False) -> Policy:
     """A pretrained model that is `trainable` comes with an adapter."""
+    if settings.weights:
+        return load_trained(settings, settings.weights, trainable)
     if settings.start in settings.kind.recipes:
         return load_trained(settings, warm_start(settings, grader), trainable)
     return _fresh(settings, trainable)
@@ -44,6 +46,7 @@ def load_trained(settings: Evaluation, weights: Path, trainable: bool = False) -
     model = load_model(base, settings.compute)
     if settings.model:
         model = load_adapter(model, weights, trainable)
+        model.active_peft_config.base_model_name_or_path = settings.model  # it may have moved since
     return Policy(model, load_tokenizer(base), settings)
 
 

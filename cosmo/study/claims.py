@@ -163,6 +163,7 @@ def notes(claims: pd.DataFrame) -> list[str]:
             "than in each control. There self_correction on new tasks measures a better policy, not a use of feedback."
         )
     lines.append("`ours` is the arm's relative improvement on the baseline: above zero is better.")
+    lines.append("Every figure here is of programs sampled at temperature 1. None is greedy.")
     if claims["oracle"].notna().any():
         lines.append("`oracle` is the improvement from replaying the right answers: it shows how much room there was.")
     if (claims["unit"] == "tasks").any():

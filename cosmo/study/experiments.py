@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from cosmo.errors import Unavailable
+from cosmo.errors import Unavailable, require
 from cosmo.grading.grader import Grader
 from cosmo.grading.sandbox import check_runnable, isolation
 from cosmo.grading.spark import require_spark
@@ -19,14 +19,14 @@ from cosmo.store.files import write_json
 from cosmo.study import cluster
 from cosmo.study.grid import run_here
 from cosmo.study.plan import Planned
-from cosmo.study.profile import load_profile
+from cosmo.study.profile import Profile, load_profile
 from cosmo.study.results import Manifest, Results, manifest_path
 from cosmo.tasks.benchmark import Benchmark
 
 
 class Study:
-    def __init__(self, profile: str = "quick", out: str | Path | None = None) -> None:
-        self.profile = load_profile(profile)
+    def __init__(self, profile: str | Profile = "quick", out: str | Path | None = None) -> None:
+        self.profile = profile if isinstance(profile, Profile) else load_profile(profile)
         self.out = Path(out).expanduser() if out else _project() / "results" / self.profile.name
 
     def check(self) -> None:
@@ -39,6 +39,12 @@ class Study:
                 if not self.profile.options.skip_unavailable:
                     raise
 
+    def check_folder_is_its_own(self) -> None:
+        """A few runs must not take the place of a whole study's list of its own."""
+        for path in self.out.glob("experiments/[!.]*.json"):
+            owner = Manifest.read(path).profile
+            require(owner == self.profile.name, f"{self.out} holds the results of {owner!r}. Choose another `out`.")
+
     def make_all(self) -> None:
         """Every experiment's runs together, so that no core waits and the time left is that of the whole study."""
         runs: dict[str, Run] = {}
@@ -47,14 +53,14 @@ class Study:
                 runs |= {name: planned.run for name, planned in self.named(experiment).items()}
         self.make(runs, self.profile.name)
 
-    def run(self, experiment: str) -> Results:
+    def run(self, experiment: str, title: str = "") -> Results:
         """Make the experiment's runs that are not finished, and return its results."""
         manifest_path(self.out, experiment).unlink(missing_ok=True)
         plans: dict[str, Planned] = {}
         reason = "" if self.profile.plans[experiment] else f"The profile has no runs under [{experiment}]."
         try:
             plans = self.named(experiment)
-            self.make({name: planned.run for name, planned in plans.items()}, experiment)
+            self.make({name: planned.run for name, planned in plans.items()}, title or experiment)
         except Unavailable as error:
             if not self.profile.options.skip_unavailable:
                 raise

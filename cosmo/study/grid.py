@@ -13,7 +13,6 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import cache
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +23,7 @@ from cosmo.grading.grader import Grader
 from cosmo.host import machine
 from cosmo.host.hub import model_folder
 from cosmo.run.settings import Run
+from cosmo.study.pace import Job, Pace
 from cosmo.study.profile import Options
 
 _progress: Any = None  # in a worker, the queue to the progress bar
@@ -55,18 +55,24 @@ def cost(run: Run) -> float:
 
 def run_here(runs: Sequence[Run], out: Path, options: Options, title: str, on_done: Callable[[], None]) -> None:
     """Runs of which equally many fit at once share a pool of workers."""
-    pools = defaultdict(list)
-    for run in _in_order(runs):
-        pools[count_workers([run] * len(runs), options)].append(run)
-    with tqdm(desc=title, total=sum(map(cost, runs)), smoothing=0, mininterval=2, bar_format=BAR) as bar:
-        finished = count(1)
+    runs = _in_order(runs)
+    jobs = [Job((run.benchmark, run.start), cost(run), count_workers([run] * len(runs), options)) for run in runs]
+    pools: dict[int, dict[int, Run]] = defaultdict(dict)  # each has its runs by their place in `jobs`
+    for index, run in enumerate(runs):
+        pools[jobs[index].workers][index] = run
+    pace = Pace(jobs)
+    total = sum(job.cost for job in jobs)
+    # With miniters=0 the clock moves during a warm-up too, when no work is reported.
+    with tqdm(desc=title, total=total, mininterval=2, miniters=0, bar_format=_bar_format(pace)) as bar:
+        for workers, alike in pools.items():
+            _run_pool(alike, out, min(workers, len(alike)), pace, bar, on_done)
 
-        def note_one() -> None:
-            bar.set_postfix_str(f"{next(finished)} of {len(runs)} runs done", refresh=False)
-            on_done()
 
-        for alike in pools.values():
-            _run_pool(alike, out, count_workers(alike, options), bar, note_one)
+def _bar_format(pace: Pace) -> str:
+    left = pace.seconds_left()
+    finished = sum(job.share == 1 for job in pace.jobs)
+    with_time = BAR.replace("{remaining}", "?" if left is None else tqdm.format_interval(left))
+    return f"{with_time}, {finished} of {len(pace.jobs)} runs done"
 
 
 def _in_order(runs: Sequence[Run]) -> list[Run]:
@@ -78,25 +84,26 @@ def _in_order(runs: Sequence[Run]) -> list[Run]:
     return [*leaders.values(), *sorted(rest, key=lambda run: run.policy_kind.threads or 0)]
 
 
-def _run_pool(runs: Sequence[Run], out: Path, workers: int, bar: tqdm, on_done: Callable[[], None]) -> None:
+def _run_pool(
+    runs: dict[int, Run], out: Path, workers: int, pace: Pace, bar: tqdm, on_done: Callable[[], None]
+) -> None:
     context = multiprocessing.get_context("spawn")
     progress, others = context.Queue(), set(multiprocessing.active_children())
     setup = (progress, max(1, machine.cores() // workers), context.Value("i", 0))
-    done, earlier = [0.0] * len(runs), bar.n
     with ProcessPoolExecutor(workers, context, _start_worker, setup) as pool:
         try:
             with _ctrl_c_held_back():  # the workers inherit that, until they have set themselves to ignore it
-                pending = {pool.submit(_work, index, run, out): index for index, run in enumerate(runs)}
+                pending = {pool.submit(_work, index, run, out): index for index, run in runs.items()}
             while pending:
                 time.sleep(0.2)
                 for index, share in _drain(progress):
-                    done[index] = max(done[index], share)
+                    pace.report(pace.jobs[index], share, time.monotonic())
                 for future in [future for future in pending if future.done()]:
                     future.result()
-                    done[pending.pop(future)] = 1.0
+                    pace.report(pace.jobs[pending.pop(future)], 1.0, time.monotonic())
                     on_done()
-                spent = earlier + sum(share * cost(run) for share, run in zip(done, runs, strict=True))
-                bar.update(min(spent, bar.total) - bar.n)
+                bar.bar_format = _bar_format(pace)
+                bar.update(min(pace.done, bar.total) - bar.n)
         except BrokenProcessPool:
             raise CosmoError(
                 "A worker was killed, perhaps for lack of memory. Run the command again to resume."
@@ -107,7 +114,7 @@ def _run_pool(runs: Sequence[Run], out: Path, workers: int, bar: tqdm, on_done: 
             raise
 
 
-BAR = "{l_bar}{bar}| [{elapsed} gone, {remaining} left]{postfix}"
+BAR = "{l_bar}{bar}| [{elapsed} gone, {remaining} left]"
 
 
 @contextmanager
@@ -163,4 +170,5 @@ def shared_grader(engine: str, python: str | None) -> Grader:
 def _work(index: int, run: Run, out: Path) -> None:
     from cosmo.run.train import train
 
+    _progress.put((index, 0.0))
     train(run, out, shared_grader(run.engine, run.python), lambda step: _progress.put((index, 0.8 * step / run.steps)))

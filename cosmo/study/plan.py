@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from cosmo.arms import ARMS, PARENT, Replay, find_arm
+from cosmo.arms import ARMS, PARENT, Arm, Replay, find_arm
 from cosmo.errors import BadSettings, require
 from cosmo.host.ranges import explain
 from cosmo.run.settings import Run
@@ -81,22 +81,26 @@ def _expand(benchmark: str, table: Table, folder: Path) -> Iterator[Planned]:
     require(
         size <= MOST_RUNS, f"{where} has {size:,} runs, from its seeds, arms and sweeps. The limit is {MOST_RUNS:,}"
     )
-    axes["arm"] = [located(str(arm), folder) for arm in axes["arm"]]
-    names = {arm: arm if arm == "untrained" else find_arm(arm).name for arm in axes["arm"]}
-    check_keys(per_arm, [*ARMS, *names.values()], f"{where}.per_arm")
+    axes["arm"] = [arm if isinstance(arm, Arm) else located(str(arm), folder) for arm in axes["arm"]]
+    check_keys(per_arm, [*ARMS, *map(arm_name, axes["arm"])], f"{where}.per_arm")
     for arm, own in per_arm.items():
         check_keys(own, TUNABLE, f"{where}.per_arm.{arm}")
     for values in itertools.product(*axes.values()):
         cell = dict(zip(axes, values, strict=True))
-        arm = names[cell["arm"]]
+        arm = arm_name(cell["arm"])
         own = per_arm.get(PARENT.get(arm), {}) | per_arm.get(arm, {})  # an ablation takes its parent's settings
         settings = {key: value for key, value in table.items() if key in _SETTINGS} | own | cell
-        for key in ("tasks", "ratings"):
+        for key in ("tasks", "ratings", "weights"):
             if isinstance(settings.get(key), str):
                 settings[key] = str(folder / Path(settings[key]).expanduser())
         replay = {key: settings.pop(key) for key in _REPLAY & settings.keys()}
-        run = build(Run, {**settings, "benchmark": benchmark, "replay": replay})
+        run = build(Run, {**settings, "benchmark": benchmark, "replay": replay, "arm": "untrained"})
+        run.arm = cell["arm"]  # it may be an object, and `build` takes only what JSON can hold
         yield Planned(run, " ".join(f"{key}={cell[key]}" for key in sweep))
+
+
+def arm_name(arm: str | Arm) -> str:
+    return "untrained" if arm == "untrained" else find_arm(arm).name
 
 
 def located(name: str, folder: Path) -> str:

@@ -55,7 +55,10 @@ def _page(results: Results, judged: pd.DataFrame, drawn: dict[str, str], details
     headline = drawn.pop("headline")
     parts = {  # by anchor: the title and the text
         "tested": ("What was tested", _tested(results)),
-        "verdicts": ("The paper's method: the verdicts", sections.verdicts(judged) + sections.questions(results, False)),
+        "verdicts": (
+            "The paper's method: the verdicts",
+            sections.verdicts(judged) + sections.questions(results, False),
+        ),
         "readings": ("Other ways to read the paper", drawn.pop("readings")),
         "learning": ("How the models learn", "".join(map(drawn.pop, _LEARNING))),
         "mistakes": ("Do they get over their mistakes?", "".join(map(drawn.pop, _MISTAKES))),
@@ -115,7 +118,9 @@ def _beside_published(results: Results, judged: pd.DataFrame) -> str:
         for side, table in (("yours", judged), ("published", claims.judge(published)))
     ]
     said = " ".join(answer.answer(claims.judge(published)))
-    said = f"The published study, `{published.label}`, says: {said} Its figures compare with yours only at equal budgets."
+    said = (
+        f"The published study, `{published.label}`, says: {said} Its figures compare with yours only at equal budgets."
+    )
     return markup.paragraph(said) + _folded("Row by row", markup.table(sides[0].merge(sides[1], "outer", keys)))
 
 

@@ -159,7 +159,7 @@ class Results:
         table = self.runs.groupby([*GROUP, "arm"], sort=False).agg(
             **columns, **{name: (name, "mean") for name in means}
         )
-        table = table.reset_index()
+        table = table.reset_index().rename_axis(columns="pass_at_1 is greedy, the rest sampled")
         return table if table["variant"].any() else table.drop(columns="variant")
 
     def left_out(self) -> pd.DataFrame:

@@ -25,14 +25,16 @@ _METHOD += ["blind_tagger_accuracy", "trainer_seconds"]
 def tables(results: Results, judged: pd.DataFrame, compared: pd.DataFrame) -> dict[str, tuple[str, pd.DataFrame]]:
     """A caption and a table for each of NAMES."""
     spread = "Means over seeds, ± the 95% margin where there are three or more"
+    sampled = "sampled at temperature 1"
+    greedy = f"pass_at_1 is greedy, and the rest are {sampled}"
     ablation = compared["question"] == "ablation"
     scores = _SCORES + [name for name in _NEWER_SCORES if results.runs[name].notna().any()]
     made = [
         ("The paper's claims", claims.readable(judged)),
-        (f"Scores on new tasks, and on practised ones where named. {spread}", _means(results, scores)),
-        ("Other comparisons", findings.readable(compared[~ablation])),
-        ("Each ablation against the arm that it changes", findings.readable(compared[ablation])),
-        (f"Learning speed, exploration and calibration. {spread}", _means(results, _LEARNING)),
+        (f"Scores on new tasks, and on practised ones where named. {greedy}. {spread}", _means(results, scores)),
+        (f"Other comparisons, of programs {sampled}", findings.readable(compared[~ablation])),
+        (f"Each ablation against the arm that it changes, {sampled}", findings.readable(compared[ablation])),
+        (f"Learning speed, exploration and calibration, {sampled}. {spread}", _means(results, _LEARNING)),
         (f"The buffer, the tagger and the cost. {spread}", _means(results, _METHOD)),
         ("One seed's final samples, graded on Sail and again on Apache Spark", results.spark()),
     ]

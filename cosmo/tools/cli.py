@@ -36,12 +36,35 @@ def grade(
     print(grade_file(samples, out, source, k, workers))
 
 
+def compare(
+    a: Positional[Path],
+    b: Positional[Path],
+    source: OmitArgPrefixes[Tasks],
+    k: tuple[int, ...] = (),
+    regrade: bool = False,
+    out: Path | None = None,
+) -> None:
+    """Compare two files of samples, paired by task.
+
+    Args:
+        a: Any file that `grade` reads or writes, or a run's folder. If it has no field `passed`, it is graded first.
+        b: The same. The difference is B - A.
+        k: The k of pass@k. By default those of 1, 5, 10 and 100 that both files allow.
+        regrade: Grade both files here, whatever verdicts they hold.
+        out: Gets a JSON line for each task that both have, with its counts.
+    """
+    from cosmo.run.compare import compare_files
+
+    print(compare_files(a, b, source, k, regrade, out))
+
+
 def evaluate(
     settings: OmitArgPrefixes[Evaluation],
     out: Path = Path("results/samples.jsonl"),
     k: tuple[int, ...] = (),
     greedy: bool = True,
-    weights: Path | None = None,
+    temperature: float = 1.0,
+    top_p: float = 1.0,
 ) -> None:
     """Sample one model on one benchmark, and grade it.
 
@@ -49,11 +72,12 @@ def evaluate(
         out: Gets the graded samples; with `--samples 0`, the greedy programs.
         k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
         greedy: Also measure greedy pass@1.
-        weights: The `model` folder of a finished run, to evaluate in place of its start.
+        temperature: Of the sampled programs. At 0 there are only the greedy ones.
+        top_p: Sample each token from the likeliest ones that together have this probability.
     """
     from cosmo.run import evaluate
 
-    print(evaluate.evaluate(settings, out, k, greedy, weights))
+    print(evaluate.evaluate(settings, out, k, greedy, temperature=temperature, top_p=top_p))
 
 
 def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
@@ -66,10 +90,14 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
     from cosmo.run.grade import list_left_out
     from cosmo.run.identity import Identity
     from cosmo.run.record import Record
+    from cosmo.run.weights import note_on_seen_tasks
 
     is_main = os.environ.get("RANK", "0") == "0"
     with Grader(run.engine, run.python, allow_list=run.policy_kind.plain_programs) as grader:
-        Identity.of(run, grader)  # finds bad input before the slow imports
+        identity = Identity.of(run, grader)  # finds bad input before the slow imports
+        warning = note_on_seen_tasks(run.weights, [task.task_id for task in identity.held_out])
+        if warning and is_main:
+            print(f"{warning} Keep the --fold and the --seed of their run to avoid that.", file=sys.stderr)
         from tqdm import tqdm
 
         from cosmo.run import train
@@ -108,13 +136,30 @@ def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) ->
     print(f"\n\nStop strings: {list(prompter.stop_strings)}", file=sys.stderr)
 
 
-def reproduce(profile: str = "quick", out: Path | None = None) -> None:
-    """Run a study's notebooks, and print the claims table.
+def reproduce(
+    profile: str = "quick",
+    out: Path | None = None,
+    claim: str | None = None,
+    setting: str | None = None,
+    seeds: tuple[int, ...] = (),
+    arm: str | None = None,
+) -> None:
+    """Run a study's notebooks, and print the claims table. Or rerun one claim alone.
 
     Args:
         profile: smoke, quick, standard, full, or the path of a TOML file or of a study's folder.
-        out: The results folder. By default results/<profile>.
+        out: The results folder. By default results/<profile>, or results/<profile>-<claim>-<setting>.
+        claim: Make only this claim's runs: hallucination, self_correction, valence_exploration or pruning_efficiency.
+        setting: With `claim`: a start of Mini-World, a benchmark's name, `finish` or `whole`. By default all.
+        seeds: With `claim`: these in place of the profile's.
+        arm: With `claim`: judge this arm in place of the paper's, if the study does so too.
     """
+    if claim:
+        from cosmo.study.one_claim import Choice, reproduce_claim
+
+        print(reproduce_claim(profile, Choice(claim, setting, seeds, arm), out))
+        return
+    require(not (setting or seeds or arm), "--setting, --seeds and --arm need a --claim, such as --claim hallucination")
     from cosmo.study.reproduce import reproduce
 
     print(reproduce(profile, out))
@@ -204,7 +249,7 @@ def doctor(python: str | None = None) -> None:
 
 
 def main(args: list[str] | None = None) -> None:
-    commands = (reproduce, figures, lab, train, evaluate, grade, prompt, doctor, prefetch, bench, publish)
+    commands = (reproduce, figures, lab, train, evaluate, grade, compare, prompt, doctor, prefetch, bench, publish)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped command tidies up
     try:
         with writing_to("the results, the cache or a temporary file"):

@@ -1,0 +1,188 @@
+"""`cosmo.experiment`, from the examples in docs/experiments.md; one claim alone; and a study's time left."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pins
+import pytest
+
+import cosmo
+from cosmo.errors import CosmoError
+from cosmo.run.settings import Run
+from cosmo.study.experiments import Study
+from cosmo.study.one_claim import Choice, narrowed
+from cosmo.study.pace import Job, Pace
+from cosmo.study.profile import load_profile
+from cosmo.study.results import read_episodes
+from cosmo.tools.cli import main
+
+DOCS = Path(__file__).parents[1] / "docs"
+FIVE_LINES, OWN_TASKS = re.findall(r"```python\n(.*?)```", (DOCS / "experiments.md").read_text(), re.DOTALL)
+SMALL = {"max_level": 1, "task_count": 4, "pool": 2, "steps": 1, "repairs": 0, "max_new_tokens": 32}
+SMALL |= {"prompts_per_step": 2, "micro_batch": 8, "night_steps": 1, "weights": str(pins.WEIGHTS)}
+SCRIPT = FIVE_LINES.replace('"undertrained"', f'"undertrained", workers=1, **{SMALL}').replace("range(3)", "[20, 21]")
+# The order of a set differs between processes, and must not reach a run's name.
+SCRIPT = SCRIPT.replace("return 1 /", "return str(1) in {'1', '2', '3', '4', '5'} and 1 /")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """The example, as a script with no guard."""
+    folder = tmp_path_factory.mktemp("experiment")
+    (folder / "try.py").write_text(SCRIPT)
+    env = os.environ | {"PYTHONHASHSEED": "1"}
+    done = subprocess.run([sys.executable, "try.py"], cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder, done
+
+
+@pytest.fixture
+def planned(monkeypatch, tmp_path):
+    """The runs that a call would make."""
+
+    def stop(study):
+        raise StopIteration([one.run for plans in study.profile.plans.values() for one in plans])
+
+    def runs(call):
+        with pytest.raises(StopIteration) as stopped:
+            call()
+        return stopped.value.value
+
+    monkeypatch.setattr(Study, "check", stop)
+    monkeypatch.chdir(tmp_path)
+    return runs
+
+
+def test_a_script_gets_the_table_the_intervals_and_the_curves(finished):
+    folder, done = finished
+    assert "6 of 6 runs done" in done.stderr and done.stdout.count("6 runs, 0 of them already finished") == 1
+    for words in ("before training", "(greedy)", "(sampled)", "Improvement on uniform", "inconclusive", "by wake step"):
+        assert words in done.stdout
+    assert (folder / re.search(r"\S+\.png", done.stdout)[0]).read_bytes().startswith(b"\x89PNG")
+    (own,) = folder.glob("results/experiment/runs/*-shortest_first-seed20-*")
+    assert read_episodes(own)["replays"].sum() == 8
+
+
+def test_another_process_resumes_and_the_numbers_are_the_runs(finished, monkeypatch, capsys):
+    monkeypatch.chdir(finished[0])
+    cell = {"__name__": "__main__"}
+    exec(compile(SCRIPT, "try.py", "exec"), cell)
+    assert "6 of them already finished" in capsys.readouterr().out
+    result = cell["result"]
+    means = result.runs.groupby("arm")["hallucination_rate"].mean()
+    row = result.against("cosmocore").query("arm == 'uniform' and measure == 'hallucination_rate'").iloc[0]
+    assert (row["estimate"], row["n"]) == (pytest.approx(1 - means["uniform"] / means["cosmocore"]), 2)
+    assert result.table.set_index("arm")["failing, new (sampled)"]["uniform"] == f"{means['uniform']:.3f}"
+    assert [len(axes.lines) for axes in result.curves().axes] == [3, 3]
+    result.results.out = Path("<b>")
+    page = result._repr_html_()
+    assert page.count("<table") == 2 and "data:image/png" in page and "<b>" not in page
+
+
+def test_editing_what_an_arm_uses_makes_new_runs(planned):
+    def fingerprint(limit):
+        cell = {"__name__": "__main__"}
+        exec(f"LIMIT = {limit}\ndef short(episode, rules): return len(episode.completion_ids) < LIMIT", cell)
+        return planned(lambda: cosmo.experiment([cell["short"]], [0]))[0].arm.fingerprint
+
+    assert fingerprint(3) == fingerprint(3) != fingerprint(4)
+
+
+def test_a_setting_is_the_quick_profiles_own(planned):
+    quick = [one.run for plans in load_profile("quick").plans.values() for one in plans]
+    for setting in (quick[0].start, "humaneval", "bigcodebench"):
+        (run,) = planned(lambda setting=setting: cosmo.experiment(["cosmocore"], [0], setting))
+        assert run in quick and setting in (run.start, run.benchmark)
+    (changed,) = planned(lambda: cosmo.experiment(["cosmocore"], [0], setting, steps=3, replay_factor=2))
+    assert changed == replace(run, steps=3, replay=replace(run.replay, replay_factor=2))
+
+
+def test_a_start_that_the_profile_lacks_takes_the_sizes_of_its_own_kind(planned):
+    (usual,) = planned(lambda: cosmo.experiment(["uniform"], [0], profile="smoke"))
+    (drift,) = planned(lambda: cosmo.experiment(["uniform"], [0], "drift", profile="smoke"))
+    assert drift == replace(usual, start="drift")
+    (large,) = planned(lambda: cosmo.experiment(["uniform"], [0], model="my-model", profile="smoke"))
+    assert large == Run(benchmark="miniworld", model="my-model", arm="uniform")
+
+
+def test_own_tasks_and_model(planned):
+    runs = planned(lambda: exec(OWN_TASKS, {"cosmo": cosmo}))
+    assert len(runs) == 12 and {run.fold for run in runs} == {0, 1}
+    assert {(run.tasks, run.model, run.steps, run.finish) for run in runs} == {
+        (Path.cwd() / "tasks.jsonl", "my-model", 50, 0)
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"arms": "uniform"}, "must be a list"),
+        ({"arms": [lambda episode, rules: 1, lambda episode, rules: 2]}, "Two arms are called 'lambda'"),
+        ({"arms": [lambda episode, rules, lock=threading.Lock(): 1]}, "cannot be sent"),  # noqa: B008
+        ({"seeds": 3}, r"such as range\(3\)"),
+        ({"setting": "skils"}, "choose one of .*humaneval"),
+        ({"stepps": 3}, "did you mean 'steps'"),
+        ({"benchmark": "mbpp"}, "unknown benchmark"),
+        ({"out": pins.RELEASED / "study", **SMALL}, "holds the results of"),
+    ],
+)
+def test_mistakes_are_named(arguments, message):
+    with pytest.raises(CosmoError, match=message):
+        cosmo.experiment(**{"arms": ["uniform"]} | arguments)
+
+
+def test_one_claim_alone(finished, tmp_path, monkeypatch, capsys):
+    """The experiment has made the same runs, which spares this test their training."""
+    table = "\n".join(f"{name} = {value!r}" for name, value in SMALL.items())
+    arms = 'arms = ["grpo", "uniform", "cosmocore"]\nstarts = ["undertrained"]'
+    (tmp_path / "mine.toml").write_text(f'base = "quick"\n[miniworld]\n{arms}\n{table}')
+    out = tmp_path / "results" / "mine-hallucination-undertrained"
+    shutil.copytree(finished[0] / "results" / "experiment" / "runs", out / "runs")
+    monkeypatch.chdir(tmp_path)
+    command = re.search(r"cosmo (reproduce .*--claim .*) 22\n", (DOCS / "commands.md").read_text())[1]
+    main(command.replace("quick", "mine.toml").split())
+    printed, judged = capsys.readouterr().out, pd.read_csv(out / "claims.csv")
+    assert "4 runs, 4 of them already finished" in printed and "fresh test" not in printed
+    assert judged[["claim", "baseline", "tasks", "n"]].to_numpy().tolist() == [
+        ["hallucination", "uniform", "new", 2],
+        ["hallucination", "uniform", "practised", 2],
+    ]
+    assert judged["verdict"][0] in printed and "self_correction" not in printed
+
+
+def test_a_claim_takes_its_arms_with_their_own_settings():
+    def runs(profile, *choice):
+        chosen = narrowed(load_profile(profile), Choice(*choice))
+        return [one.run for plans in chosen.plans.values() for one in plans]
+
+    misled = [one.run for one in load_profile("standard").plans["miniworld"] if one.run.start == "misled"]
+    wanted = [replace(run, seed=20) for run in misled if run.seed == 0 and run.arm in ("uniform", "cosmocore")]
+    assert runs("standard", "hallucination", "misled", [20]) == wanted
+    assert [run.arm for run in runs("quick", "self_correction", "humaneval", [7])] == ["uniform", "cosmocore", "oracle"]
+    assert [run.arm for run in runs("quick", "valence_exploration", None, [7])] == ["cosmocore", "no-valence"]
+    with pytest.raises(CosmoError, match="does not test pruning_efficiency in 'misled': choose one of miniworld"):
+        runs("standard", "pruning_efficiency", "misled", [])
+
+
+def test_the_time_left_leaves_out_the_warm_up_and_learns_each_kinds_speed():
+    quick, slow = ([Job(kind, cost=10, workers=2) for _ in range(5)] for kind in ("quick", "slow"))
+    pace = Pace(quick + slow)
+    for job in (quick[0], slow[0]):
+        pace.report(job, 0, now=0)
+    pace.report(quick[0], 0.1, now=300)  # after a long warm-up
+    assert pace.seconds_left() is None
+    pace.report(quick[0], 0.6, now=310)
+    assert pace.seconds_left() == pytest.approx((0.4 + 9) * 20 / 2)
+    pace.report(slow[0], 0.1, now=310)
+    pace.report(slow[0], 0.2, now=320)
+    assert pace.seconds_left() == pytest.approx((4.4 * 20 + 4.8 * 100) / 2)
+    for job in (*quick, *slow[1:]):
+        pace.report(job, 1, now=320)
+    assert pace.seconds_left() == pytest.approx(80)  # one run cannot be shared out
