@@ -11,11 +11,17 @@ from cosmo.arms import Arm
 
 if TYPE_CHECKING:
     from cosmo.config import CosmoConfig
+    from cosmo.explore.assistant import Assistant
     from cosmo.study.own_experiment import experiment
     from cosmo.trainer import CosmoTrainer
 
-__all__ = ["Arm", "CosmoConfig", "CosmoTrainer", "experiment"]
-_HOMES = {"CosmoConfig": "cosmo.config", "CosmoTrainer": "cosmo.trainer", "experiment": "cosmo.study.own_experiment"}
+__all__ = ["Arm", "Assistant", "CosmoConfig", "CosmoTrainer", "experiment"]
+_HOMES = {
+    "Assistant": "cosmo.explore.assistant",
+    "CosmoConfig": "cosmo.config",
+    "CosmoTrainer": "cosmo.trainer",
+    "experiment": "cosmo.study.own_experiment",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -23,3 +29,10 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'cosmo' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext cosmo` calls."""
+    from cosmo.explore.assistant.magic import CosmoMagics
+
+    shell.register_magics(CosmoMagics)

@@ -1,0 +1,7 @@
+"""An assistant that learns from a scolding. Read `core`, then `night`. docs/assistant.md is its manual."""
+
+from cosmo.explore.assistant.answers import Answer
+from cosmo.explore.assistant.core import Assistant
+from cosmo.explore.assistant.night import Night
+
+__all__ = ["Answer", "Assistant", "Night"]

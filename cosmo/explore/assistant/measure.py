@@ -1,0 +1,176 @@
+"""What a scolding does to the tiny policy, beside a plain gradient step: `python -m cosmo.explore.assistant.measure`."""
+
+import copy
+import time
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean, median
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import torch
+import tyro
+
+from cosmo.errors import CosmoError
+from cosmo.explore.assistant import night, stock
+from cosmo.explore.assistant.answers import Answer
+from cosmo.explore.assistant.core import Assistant
+from cosmo.study.stats import margin
+from cosmo.tasks.miniworld.generator import PipelineTask, make_tasks
+
+Method = Literal["dream", "no-anchors", "plain-step"]
+WANTED_FALL = 0.9
+STEP_SIZES = [1e-4 * 2 ** (half / 2) for half in range(24)]
+TASKS_PER_MISTAKE = 6  # enough, for a policy that fails about half
+
+
+class Subject(Assistant):
+    """An assistant that can be put back to its start, and can take a plain gradient step in place of a dream."""
+
+    step_size: float | None = None
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(max_new_tokens=64, **settings)
+        self.memory.anchors = stock.anchors(self.policy, self.night.anchors)
+        self._start = copy.deepcopy(self.policy.model.state_dict()), self.memory.model_copy()
+
+    def reset(self) -> None:
+        weights, memory = self._start
+        self.policy.model.load_state_dict(weights)
+        self.memory = memory.model_copy()
+
+    def _learn(self) -> None:
+        if self.step_size is None:
+            super()._learn()
+            return
+        newest = self.memory.rated[-1]
+        rows = [row for row in (newest, newest.partner) if row]
+        logps = night.token_logps(self.policy.model, rows).sum(dim=1)
+        optimizer = torch.optim.SGD(night.trainable(self.policy.model), self.step_size)
+        (-logps @ torch.tensor([row.advantage for row in rows])).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    def mistakes(self, tasks: Sequence[PipelineTask], count: int) -> Iterator[Answer]:
+        """Each is asked for only when the one before has been dealt with."""
+        found = 0
+        for task in tasks:
+            answer = self.ask(task, repairs=0)
+            if answer.outcome != "passed":
+                yield answer
+                found += 1
+            if found == count:
+                return
+        raise CosmoError(f"These tasks gave only {found} of the {count} mistakes that are needed.")
+
+    def teach(self, answer: Answer, corrected: bool) -> float:
+        """Returns the share by which the scolded program's probability fell."""
+        self.scold(answer, answer.question.task.reference if corrected else None)
+        scolded = self.dream().iloc[0]
+        return 1 - scolded["now"] / scolded["before"]
+
+    def failures(self, tasks: Sequence[PipelineTask]) -> dict[str, np.ndarray]:
+        """100 for each task that fails. The seed is fixed, so that before and after are paired."""
+        rates = {}
+        for name, temperature in (("greedy", 0.0), ("sampled", 1.0)):
+            attempts = self.policy.attempt(tasks, self.grader, seed=0, temperature=temperature)
+            rates[name] = np.array([100.0 * (not attempt.verdict.passed) for attempt in attempts])
+        return rates
+
+
+def measure(
+    split: Literal["test", "tune"] = "test",
+    mistakes: int = 60,
+    in_a_row: int = 20,
+    sequences: int = 3,
+    other_tasks: int = 300,
+    methods: tuple[Method, ...] = ("dream", "no-anchors", "plain-step"),
+    max_level: int = 3,
+) -> pd.DataFrame:
+    """A row for each method, with the scolding alone and with the reference as its correction.
+
+    Args:
+        split: The Mini-World tasks to use. Try settings on `tune` alone.
+        mistakes: Wrong first tries. Each is scolded once, from the start.
+        in_a_row: Scoldings in one sequence, each followed by its dream or step.
+        sequences: How many such sequences, on tasks of their own.
+        other_tasks: Tasks that are never asked for, whose failure rate is taken before and after each sequence.
+    """
+    block = TASKS_PER_MISTAKE * in_a_row
+    tasks = make_tasks(split, other_tasks + max(TASKS_PER_MISTAKE * mistakes, block * sequences), max_level)
+    others, pool = tasks[:other_tasks], tasks[other_tasks:]
+    blocks = [pool[number * block :][:block] for number in range(sequences)]
+    rows = []
+    with Subject(max_level=max_level) as subject:
+        usual, before = subject.night, subject.failures(others)
+        wrong = list(subject.mistakes(pool, mistakes))
+        tuning = list(subject.mistakes(make_tasks("tune", TASKS_PER_MISTAKE * mistakes, max_level), mistakes))
+        for method in methods:
+            for corrected in (False, True):
+                subject.night = replace(usual, anchors_per_step=0) if method == "no-anchors" else usual
+                subject.step_size = _least_step(subject, tuning, corrected) if method == "plain-step" else None
+                row = {"method": method, "corrected": corrected, "step_size": subject.step_size}
+                row |= one_scolding(subject, wrong, corrected)
+                after = [after_many(subject, asked, in_a_row, corrected, others) for asked in blocks]
+                rows.append(row | harm(before, after))
+    return pd.DataFrame(rows)
+
+
+def one_scolding(subject: Subject, wrong: list[Answer], corrected: bool) -> dict[str, float]:
+    falls, seconds, next_answers = [], [], []
+    for answer in wrong:
+        subject.reset()
+        began = time.process_time()
+        falls.append(subject.teach(answer, corrected))
+        seconds.append(time.process_time() - began)
+        next_answers.append(subject.ask_again(answer, repairs=0))
+    return {
+        "median_fall": median(falls),
+        "fell_enough": fmean(fall >= WANTED_FALL for fall in falls),
+        "next_same": fmean(new.program == old.program for old, new in zip(wrong, next_answers, strict=True)),
+        "next_right": fmean(answer.outcome == "passed" for answer in next_answers),
+        "seconds": median(seconds),
+    }
+
+
+def _least_step(subject: Subject, tuning: list[Answer], corrected: bool) -> float:
+    """The gentlest plain step that attains the wanted fall on tuning tasks, so that it does no needless harm."""
+
+    def attains(step_size: float) -> bool:
+        subject.step_size, falls = step_size, []
+        for answer in tuning:
+            subject.reset()
+            falls.append(subject.teach(answer, corrected))
+        return median(falls) >= WANTED_FALL
+
+    return STEP_SIZES[bisect_left(STEP_SIZES[:-1], True, key=attains)]
+
+
+def after_many(
+    subject: Subject, tasks: list[PipelineTask], count: int, corrected: bool, others: list[PipelineTask]
+) -> dict[str, np.ndarray]:
+    subject.reset()
+    for answer in subject.mistakes(tasks, count):
+        subject.teach(answer, corrected)
+    return subject.failures(others)
+
+
+def harm(before: dict[str, np.ndarray], after: list[dict[str, np.ndarray]]) -> dict[str, float]:
+    """The margin is half of a 95% interval over the other tasks. It leaves out the luck of the sequences."""
+    figures = {}
+    for name, start in before.items():
+        rises = np.array([rates[name] - start for rates in after])  # [sequences, tasks]
+        figures |= {
+            f"{name}_before": start.mean(),
+            f"{name}_rise": rises.mean(),
+            f"{name}_margin": margin(rises.mean(axis=0)),
+            f"{name}_worst_rise": rises.mean(axis=1).max(),
+        }
+    return figures
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)  # so that the figures do not depend on the number of cores
+    print(tyro.cli(measure).round(4).T.to_string(header=False))

@@ -1,0 +1,71 @@
+"""What an assistant remembers beside its weights, and the folder that keeps both until tomorrow."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from cosmo.episode import Episode
+from cosmo.errors import CosmoError, require
+from cosmo.explore.assistant.night import Night
+from cosmo.run.policy import Policy
+from cosmo.store.damage import writing_to
+from cosmo.store.files import check_writable, read_json
+
+FORMAT = 1
+FILE = "assistant.json"
+
+
+class Memory(BaseModel):
+    """Its lists are replaced and never changed, so a shallow copy is a snapshot."""
+
+    format: int = FORMAT
+    settings: dict[str, Any] = {}  # those that its weights have grown used to
+    night: Night | None = None
+    dreams: int = 0
+    rated: list[Episode] = []  # each one's `step` is the first dream to see it, and its `partner` its correction
+    anchors: list[Episode] = []
+
+    @property
+    def waiting(self) -> list[Episode]:
+        return [episode for episode in self.rated if episode.step > self.dreams]
+
+    def add(self, new: list[Episode]) -> None:
+        """The latest word on a program is the one that counts, whether it was an answer or a correction."""
+        overruled = {_key(one) for episode in new for one in (episode, episode.partner) if one}
+        older = [episode for episode in self.rated if _key(episode) not in overruled]
+        older = [replace(one, partner=None) if one.partner and _key(one.partner) in overruled else one for one in older]
+        self.rated = older + new
+
+
+def _key(episode: Episode) -> tuple[tuple[int, ...], str]:
+    return tuple(episode.prompt_ids), episode.extra["program"]
+
+
+def read(folder: Path) -> Memory:
+    path = folder / FILE
+    try:
+        stored = read_json(path)
+        if stored["format"] > FORMAT:
+            raise CosmoError(f"{path} has format {stored['format']}, from a later release. Upgrade the kit.")
+        return Memory.model_validate(stored)
+    except (ValueError, KeyError, TypeError):
+        raise CosmoError(f"{path} is damaged. Without that file the weights still open, with no ratings.") from None
+
+
+def write(memory: Memory, policy: Policy, folder: Path) -> None:
+    """Everything is written aside first, so a full disk leaves an earlier save whole."""
+    check_writable(folder / FILE)
+    is_ours = (folder / FILE).exists() or not any(folder.glob("[!.]*"))
+    require(is_ours, f"{folder} holds other files, and no saved assistant. Choose a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with writing_to(folder), tempfile.TemporaryDirectory(prefix=".draft", dir=folder) as name:
+        draft = Path(name)
+        policy.save(draft)
+        (draft / FILE).write_text(memory.model_dump_json(), encoding="utf-8")
+        for old in set(folder.glob("*config.json")) - {folder / path.name for path in draft.iterdir()}:
+            raise CosmoError(f"{folder} holds an assistant of another kind, with {old.name}. Choose a new folder.")
+        for path in list(draft.iterdir()):
+            path.replace(folder / path.name)

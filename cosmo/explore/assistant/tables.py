@@ -1,0 +1,65 @@
+"""A question about the user's DataFrames. The sandbox gets copies of them, as Parquet files."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cosmo.errors import CosmoError, require
+from cosmo.explore.assistant.questions import NAME_A_MODEL, Question
+from cosmo.outcomes import Failure
+from cosmo.run.policy import Policy
+from cosmo.tasks.miniworld.corpus import tiny_prompt
+from cosmo.tasks.miniworld.world import TinyPrompter
+from cosmo.tasks.table_files import MAX_FILE_BYTES
+from cosmo.tasks.table_task import TablePrompter, TableTask
+
+
+class _RequestAlone(TinyPrompter):
+    """The tiny policy is never told the tables, and knows a wrong result only by its kind."""
+
+    def prompt(self, task: Any, failure: Failure | None = None) -> str:
+        if failure and failure.outcome == "wrong_answer":
+            failure = replace(failure, error=failure.error.partition(":")[0])
+        return tiny_prompt(task.request, failure, names_columns=self.settings.start == "drift")
+
+
+def about_tables(
+    request: str, tables: Mapping[str, Any], library: Any, expected: Any, ordered: bool, policy: Policy, home: Path
+) -> Question:
+    """The copies go in a new folder under `home`."""
+    require(isinstance(tables, Mapping), 'tables must give each DataFrame a name, as in {"orders": orders}')
+    require(policy.settings.model or library != "pandas", f"The tiny policy cannot write pandas. {NAME_A_MODEL}")
+    folder = Path(tempfile.mkdtemp(dir=home))
+    files = {}
+    for number, (name, frame) in enumerate(tables.items()):
+        files[str(name)] = _copy(name, frame, folder / f"{number}.parquet")
+    wanted = None if expected is None else _copy("expected", expected, folder / "expected.parquet")
+    task = TableTask("assistant", request, files, library, expected=wanted, ordered=ordered, visible=True)
+    prompter = TablePrompter if policy.settings.model else _RequestAlone
+    return Question(request, task, prompter(policy.settings, policy.tokenizer), is_checked=wanted is not None)
+
+
+def _copy(name: str, frame: Any, path: Path) -> Path:
+    table = _as_arrow(name, frame)
+    size = f"{table.nbytes / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES / 1e6:,.0f} MB"
+    require(table.nbytes <= MAX_FILE_BYTES, f"{name} takes {size}. Ask about a sample of its rows.")
+    pq.write_table(table, path)
+    return path
+
+
+def _as_arrow(name: str, frame: Any) -> pa.Table:
+    if not isinstance(frame, pd.DataFrame):
+        require(hasattr(frame, "toArrow"), f"{name} must be a pandas or PySpark DataFrame, not {type(frame).__name__}")
+        return frame.toArrow()
+    # An index with a name holds data, as after a groupby. Any other only numbers the rows.
+    named = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    try:
+        return pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise CosmoError(f"{name} needs columns with distinct names, each of one type: {error}") from None

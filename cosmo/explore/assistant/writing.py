@@ -1,0 +1,76 @@
+"""Between programs and the policy's tokens: it writes a try and its repairs, and is shown how to write a correction."""
+
+import math
+import textwrap
+
+from cosmo.episode import Episode
+from cosmo.errors import require
+from cosmo.explore.assistant.answers import Answer
+from cosmo.explore.assistant.questions import NAME_A_MODEL, Question
+from cosmo.grading.extract import syntax_error
+from cosmo.grading.grader import Grader
+from cosmo.model import sampler
+from cosmo.run.policy import Policy
+
+MOST_REPAIRS = 20
+
+
+def answer(question: Question, repairs: int, policy: Policy, grader: Grader) -> Answer:
+    """While a try fails, the policy is shown it with its error, up to `repairs` times."""
+    require(repairs in range(MOST_REPAIRS + 1), f"repairs must be from 0 to {MOST_REPAIRS}, not {repairs!r}")
+    require(_fits(question.prompt(), policy), "The request is too long for this model. Shorten it.")
+    latest = _try(question, None, policy, grader)
+    unknown = _unknown_words(question.request, policy)
+    if unknown:
+        latest.notes.append(f"The tiny policy cannot read {unknown}. {NAME_A_MODEL}")
+    while not latest.ran.verdict.passed and len(latest.failed_tries) < repairs:
+        if not _fits(question.prompt(latest.failure), policy):
+            latest.notes.append("There is no repair, since its prompt would be too long for the model.")
+            break
+        latest = _try(question, latest, policy, grader)
+    return latest
+
+
+def _try(question: Question, failed: Answer | None, policy: Policy, grader: Grader) -> Answer:
+    """The first try is greedy. A repair is sampled, since a greedy one tends to repeat the try that it was shown."""
+    prompt, before = question.prompt(failed.failure if failed else None), failed.tries if failed else []
+    most, temperature, seed = policy.settings.max_new_tokens, 1.0 if failed else 0.0, policy.settings.seed + len(before)
+    stops = question.prompter.stop_strings
+    [written] = sampler.sample(policy.model, policy.tokenizer, [prompt], most, temperature, stops, seed)
+    episode = Episode(policy.tokenizer(prompt)["input_ids"], written.ids, written.logps, 0.0, 0.0, 0.0)
+    notes = [f"It was cut off at max_new_tokens, which is {most}."] if len(written.ids) >= most else []
+    return Answer(question, episode, question.run(question.prompter.text(written.ids), grader), before, notes)
+
+
+def correction(of: Answer, source: str, policy: Policy, grader: Grader) -> tuple[list[int], str]:
+    """Its tokens, and its program. One that the policy could not write, or that fails, is refused."""
+    question, prompter = of.question, of.question.prompter
+    require(isinstance(source, str) and source.strip(), "The correction must be a program, as text.")
+    source = textwrap.dedent(source.replace("\r\n", "\n")).strip()
+    require(not syntax_error(source), f"The correction does not parse: {syntax_error(source)}")
+    text = question.completion(source)
+    unknown = _unknown_words(text, policy)
+    require(not unknown, f"The tiny policy has no word for {unknown}. Write as it does: one line, with double quotes.")
+    kept = prompter.cut(text)
+    require(kept == text, f"This model ends its answers at {text[len(kept) :][:20]!r}, so leave that out.")
+    [ids], most = prompter.answers([text]), policy.settings.max_new_tokens
+    require(len(ids) <= most, f"The correction has {len(ids)} tokens, and max_new_tokens is {most}.")
+    ran = question.run(text, grader)
+    require(ran.program != of.program, "The correction is the very program that is being scolded.")
+    require(ran.verdict.passed, f"The correction fails ({ran.verdict.error}), so nothing was rated.")
+    return ids, ran.program
+
+
+def _fits(prompt: str, policy: Policy) -> bool:
+    room = getattr(policy.model.config, "max_position_embeddings", None) or math.inf
+    return len(policy.tokenizer(prompt)["input_ids"]) + policy.settings.max_new_tokens <= room
+
+
+def _unknown_words(text: str, policy: Policy) -> str:
+    """Only a vocabulary of whole words, like the tiny policy's, can lack any."""
+    if policy.settings.model:
+        return ""
+    tokens = policy.tokenizer(text, return_offsets_mapping=True)
+    spans = zip(tokens["input_ids"], tokens["offset_mapping"], strict=True)
+    words = [text[start:end].strip() for token, (start, end) in spans if token == policy.tokenizer.unk_token_id]
+    return ", ".join(map(repr, list(dict.fromkeys(words))[:8]))
