@@ -1,7 +1,6 @@
 """Whole studies, through the real notebooks."""
 
 import itertools
-import json
 import os
 import shutil
 import subprocess

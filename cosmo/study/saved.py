@@ -11,7 +11,9 @@ from cosmo.study.notebooks import NOTEBOOKS, execute
 from cosmo.study.profile import EXPERIMENTS
 
 #: Each notebook's parameters for showing the published study.
-SAVED: dict[str, dict[str, bool]] = {"start_here": {}} | {name: {"published": True} for name in (*EXPERIMENTS, "report")}
+SAVED: dict[str, dict[str, bool]] = {"start_here": {}} | {
+    name: {"published": True} for name in (*EXPERIMENTS, "report")
+}
 
 
 def with_outputs(name: str) -> Any:

@@ -66,7 +66,7 @@ def _read(file: DataFile, library: str) -> tuple[Any, dict[str, str] | None]:
     if table.nbytes > MAX_TABLE_BYTES:
         raise CosmoError(f"{file.path} unpacks past the limit of {MAX_TABLE_BYTES // 10**6} MB. Use a sample of it")
     if not names or "" in names[1:] or len(set(names)) < len(names):
-        raise CosmoError(f"{file.path}: its first line must give each column a name of its own, not {str(names):.120}")
+        raise CosmoError(f"{file.path}: its first line must give each column a name of its own, not {names!s:.120}")
     return table, csv
 
 

@@ -6,7 +6,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cosmo.arms import PARENT
-from cosmo.study.figures.style import BANDS, band, describe, finish, grid, look, name_of, new_figure, panels, percent, rows_of_panels
+from cosmo.study.figures.style import (
+    BANDS,
+    band,
+    describe,
+    finish,
+    grid,
+    look,
+    name_of,
+    new_figure,
+    panels,
+    percent,
+    rows_of_panels,
+)
 from cosmo.study.results import Results
 
 SPENT = "programs graded in training"

@@ -19,7 +19,9 @@ REACH = 1.0
 
 def readings(results: Results) -> Figure:
     title = "Fewer failing programs, under every reading of the abstract, with 95% intervals"
-    figure = new_figure(results, f"{title}\nThe first row is the primary reading. uniform-nonzero uses no emotional tags")
+    figure = new_figure(
+        results, f"{title}\nThe first row is the primary reading. uniform-nonzero uses no emotional tags"
+    )
     table = table_of.readings(results)
     table = table[table["arm"].isin(list(OFFSETS))]
     rows = [row for row in product(table_of.BASELINES, table_of.MEASURES) if row[0] in set(table["baseline"])]

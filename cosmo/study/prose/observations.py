@@ -73,7 +73,7 @@ def readings(results: Results) -> Iterator[str]:
             continue
         best = next(ours.nlargest(1, "estimate").itertuples())
         text = (
-            f"{words.setting(best)}: the kindest reading with a clear gain is \"{best.measure}\" on {best.tasks} tasks "
+            f'{words.setting(best)}: the kindest reading with a clear gain is "{best.measure}" on {best.tasks} tasks '
             f"against `{best.baseline}`, where the paper's method has {words.change(best.estimate)}."
         )
         alike = own.query("baseline == @best.baseline and measure == @best.measure and tasks == @best.tasks")

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -41,14 +41,6 @@ def examples(seed: int, max_level: int = 3, misled: bool = False, habit_rate: fl
             for step in pipeline.steps
         ]
         yield pipeline, _planted_bug(pipeline, rng) if rng.random() < REPAIR_SHARE else None, pipeline.source(steps)
-
-
-def thinned(drawn: Iterator[Example], families: Collection[str], share: float, seed: int) -> Iterator[Example]:
-    """With only this share of the examples that use any of these families of step."""
-    rng = random.Random(f"thinned/{seed}")
-    for pipeline, failure, program in drawn:
-        if set(families).isdisjoint(pipeline.families) or rng.random() < share:
-            yield pipeline, failure, program
 
 
 def with_drift(drawn: Iterator[Example], share: float, seed: int) -> Iterator[Example]:

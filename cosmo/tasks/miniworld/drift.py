@@ -14,7 +14,7 @@ RENAMED = {
     **{"level": "height", "load": "strain", "site": "place", "status": "state", "taken": "logged"},
     **{"visits": "calls", "tier": "grade", "rating": "stars", "shift": "hours", "version": "build", "maker": "brand"},
 }
-DRIFT_RATE = 0.5  # of the tasks that use such a column
+DRIFT_RATE = 0.8  # of the tasks that can drift
 SUFFIX = "/drift"
 # How Sail, and Spark, name a column that they cannot find.
 _MISSING = re.compile(r'Identifier\("(\w+)"\)\]\) is missing|No field named "?(\w+)|`(\w+)`\]? cannot be resolved')
@@ -50,8 +50,10 @@ def drifted(task: PipelineTask) -> DriftedTask:
 
 
 def can_drift(pipeline: Pipeline) -> list[str]:
+    """With only one such column, the program itself would tell which has drifted, and the error would add nothing."""
     code = "".join(operation.code for operation in pipeline.operations)
-    return [column for column in RENAMED if f'"{column}"' in code]
+    columns = [column for column in RENAMED if f'"{column}"' in code]
+    return columns if len(columns) > 1 else []
 
 
 def updated(program: str, column: str) -> str:

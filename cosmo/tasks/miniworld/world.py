@@ -23,8 +23,6 @@ HELD_OUT_TASKS = 200
 class GapRecipe(Recipe):
     """A warm-up that leaves the policy fluent, but for something that it has hardly seen."""
 
-    rare_families: tuple[str, ...] = ()
-    rare_share: float = 0.0  # of the examples that use one of them, how many are kept
     habit_rate: float = 0.0  # how often a step that has a systematic bug is taught with it
     drift_share: float = 0.0  # of all examples, how many repair a renamed column
 
@@ -66,8 +64,8 @@ class MiniWorld(Benchmark):
     recipes: ClassVar[dict[str, Recipe]] = {
         "undertrained": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
         "misled": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
-        "skills": GapRecipe(3e-3, 32, 100, 120, 500, 0, True, ("aggregate", "join", "window"), rare_share=0.02),
-        "drift": GapRecipe(3e-3, 32, 100, 120, 500, 0, True, drift_share=0.03),
+        "skills": GapRecipe(3e-3, 32, 1200, 120, 2400, 0, anneals=True, habit_rate=0.995),
+        "drift": GapRecipe(3e-3, 32, 1200, 120, 2400, 0, anneals=True, drift_share=0.1),
         "pretrained": Recipe(1e-3, 8, 15, 48, 150, 0.70),
     }
     has_folds, must_all_work, shareable = False, True, True
@@ -128,10 +126,10 @@ class MiniWorld(Benchmark):
         return corpus.make_tokenizer(self.drifts)
 
     def examples(self, settings: Posing, prompter: PipelinePrompter) -> Iterator[tuple[str, str]]:
-        drawn = corpus.examples(settings.seed + 1, settings.max_level, misled=settings.start == "misled")
-        recipe = self.recipes[str(settings.start)]
+        recipe, seed = self.recipes[str(settings.start)], settings.seed + 1
         if isinstance(recipe, GapRecipe):
-            drawn = corpus.examples(settings.seed + 1, settings.max_level, bool(recipe.habit_rate), recipe.habit_rate)
-            drawn = corpus.thinned(drawn, recipe.rare_families, recipe.rare_share, settings.seed)
+            drawn = corpus.examples(seed, settings.max_level, bool(recipe.habit_rate), recipe.habit_rate)
             drawn = corpus.with_drift(drawn, recipe.drift_share, settings.seed)
+        else:
+            drawn = corpus.examples(seed, settings.max_level, misled=settings.start == "misled")
         return ((prompter.pipeline_prompt(pipeline, bug), program) for pipeline, bug, program in drawn)
