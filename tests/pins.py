@@ -23,7 +23,8 @@ RELEASED = Path(__file__).parent / "data" / "released"
 WEIGHTS = next(RELEASED.glob("study/runs/*/model"))
 #: Plain SGD, since Adam would magnify the rounding that differs between processors.
 TOY = {"optim": "sgd", "learning_rate": 0.1, "max_steps": 3, "half_life": 1, "prune_entropy": 9}
-PINNED_ARMS = [arm for arm in ARMS if arm != "oracle"]
+#: Those of release 0.1.
+PINNED_ARMS = [arm for arm in ARMS if arm not in ("oracle", "five-times") and not arm.startswith("lucid")]
 MEASURES = ("hallucination_rate", "failed_repairs", "failed_resamples")
 SIZES = {"max_level": 1, "task_count": 4, "steps": 2, "eval_every": 1, "repairs": 2, "max_new_tokens": 40}
 

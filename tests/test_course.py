@@ -20,6 +20,7 @@ from cosmo.tools.lab import copy_notebooks, prefetch
 
 SMALL = {"task_count": 4, "steps": 2}
 LESSONS = {
+    "0_scolding": {},
     "1_bugs": SMALL,
     "2_dream_queue": {"draws": 500},
     "3_training": SMALL,
@@ -30,7 +31,7 @@ LESSONS = {
 }
 
 
-@pytest.mark.parametrize("lesson", sorted(path.stem for path in NOTEBOOKS.glob("course/[1-9]*.ipynb")))
+@pytest.mark.parametrize("lesson", sorted(path.stem for path in NOTEBOOKS.glob("course/*.ipynb")))
 def test_a_lesson_and_its_solutions_run_with_no_network_isolation_or_warm_up(lesson, tmp_path, monkeypatch):
     monkeypatch.setenv("COSMO_ISOLATION", "allow-list")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

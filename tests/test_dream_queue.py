@@ -61,7 +61,11 @@ def test_four_fifths_of_a_batch_go_by_priority():
 TAGS = st.tuples(st.floats(-2, 2), st.floats(-1, 1), st.floats(0, 1))
 
 
-@given(st.sampled_from([arm for arm in ARMS if arm != "oracle"]), st.integers(1, 6), st.lists(TAGS, max_size=20))
+#: The others replay a partner, which only a trainer can attach.
+PLAIN_ARMS = [name for name, arm in ARMS.items() if name != "oracle" and not arm.memory]
+
+
+@given(st.sampled_from(PLAIN_ARMS), st.integers(1, 6), st.lists(TAGS, max_size=20))
 def test_it_keeps_the_newest_and_survives_a_checkpoint(arm, capacity, tags):
     buffer, copy = (ReplayBuffer(ARMS[arm], Replay(buffer_capacity=capacity), seed) for seed in (0, 1))
     offered = [episode(*values, number=number) for number, values in enumerate(tags)]

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from pins import PINNED_ARMS
 
 from cosmo.arms import PARENT
 from cosmo.errors import CosmoError
@@ -80,5 +81,5 @@ def test_standard_is_the_protocol():
     assert len({(run.steps, run.rows, run.replay.night_steps, run.task_count) for run in tiny}) == 1
     rates = {run.arm: run.learning_rate for run in tiny if run.start == "undertrained"}
     ablations = [planned.run for planned in plans["ablations"] if planned.run.arm in PARENT]
-    assert {run.arm for run in ablations} == set(PARENT)
+    assert {run.arm for run in ablations} == set(PARENT) & set(PINNED_ARMS)
     assert all(run.learning_rate == rates[PARENT[run.arm]] for run in ablations)

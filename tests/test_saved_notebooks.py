@@ -12,11 +12,21 @@ from PIL import Image
 from cosmo.study.notebooks import NOTEBOOKS
 from cosmo.study.saved import SAVED, with_outputs
 
+INLINE_PICTURE = 'data:image/png;base64,([^"]*)'
+
 
 def shown(notebook, kind):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert all(output.output_type == "display_data" for output in outputs)  # no warning, progress bar or error
     return [output.data[kind] for output in outputs if kind in output.data]
+
+
+def words(notebook):
+    return [re.sub(INLINE_PICTURE, "", html) for html in shown(notebook, "text/html")]
+
+
+def pictures(notebook):
+    return shown(notebook, "image/png") + re.findall(INLINE_PICTURE, "".join(shown(notebook, "text/html")))
 
 
 def pixels(picture):
@@ -27,10 +37,8 @@ def pixels(picture):
 def test_saved_outputs_are_those_of_the_published_runs(name):
     """If this fails, run `make notebooks`."""
     saved, fresh = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4), with_outputs(name)
-    assert shown(saved, "text/html") == shown(fresh, "text/html") != []
-    pictures = list(zip(shown(saved, "image/png"), shown(fresh, "image/png"), strict=True))
-    assert pictures
-    for old, new in pictures:  # another processor may round an edge differently
+    assert words(saved) == words(fresh) != [] and pictures(saved)
+    for old, new in zip(pictures(saved), pictures(fresh), strict=True):  # another processor may round an edge differently
         assert np.mean(np.abs(pixels(old) - pixels(new)) > 64) < 1e-4
 
 

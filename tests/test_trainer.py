@@ -13,7 +13,7 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK
 from trl import GRPOConfig, GRPOTrainer
 
 from cosmo import CosmoConfig, CosmoTrainer
-from cosmo.arms import ABLATIONS, ARMS, MAIN_ARMS, PARENT
+from cosmo.arms import ABLATIONS, MAIN_ARMS, PARENT
 from cosmo.model.batches import unpad
 
 
@@ -153,7 +153,7 @@ def test_every_arm_learns_at_an_equal_budget(tmp_path, arm):
     assert toy.share_starting_with_a(run) > 0.6
     assert len(graded) == 30 * 8
     assert {int(state["step"]) for state in run.optimizer.state.values()} == {30 if arm == "grpo" else 120}
-    assert (run.buffer.counts["dream"] > 0) == arm.startswith("cosmocore")
+    assert (run.buffer.counts["dream"] > 0) == (arm in ("cosmocore", "cosmocore-plus", "lucid"))
 
 
 def test_an_empty_buffer_still_takes_its_night_steps(tmp_path):
@@ -266,7 +266,8 @@ def test_bad_settings_are_named(bad):
         CosmoConfig(use_cpu=True, bf16=False, **bad)
 
 
-@pytest.mark.parametrize("arm", [arm for arm in ARMS if arm not in MAIN_ARMS])
+# Those of `lucid` act only once a task comes round again, so test_lucid.py has them.
+@pytest.mark.parametrize("arm", [arm for arm in PARENT if PARENT[arm] != "lucid"])
 def test_every_ablation_changes_the_run_and_not_its_budget(tmp_path, arm, parents):
     run = toy.trained(tmp_path, arm=arm, **ABLATING)
     assert (run.buffer.offered, run.night_steps_taken, len(run.replayed)) == (4 * 16, 12, 3 * 16)

@@ -1,4 +1,4 @@
-"""What a scolding does to the tiny policy, beside a plain gradient step: `python -m cosmo.explore.assistant.measure`."""
+"""What a scolding does to the tiny policy, beside a plain gradient step. Run it with `python -m`."""
 
 import copy
 import time

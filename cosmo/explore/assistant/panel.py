@@ -10,6 +10,7 @@ from IPython.display import display
 from cosmo.errors import CosmoError
 from cosmo.explore import markup
 from cosmo.explore.assistant.answers import Answer
+from cosmo.explore.still import WithStill
 
 SHOWN_ROWS = 50
 _UNCHECKED = "It ran. Whether it is right is for you to say."
@@ -21,7 +22,7 @@ def show(assistant: Any, answer: Answer) -> None:
     display(Buttons(assistant, answer))
 
 
-class Buttons(widgets.VBox):
+class Buttons(WithStill):
     """Each does what the assistant's method of that name does. After *Ask again* they are about the new answer."""
 
     def __init__(self, assistant: Any, answer: Answer) -> None:

@@ -8,6 +8,7 @@ import torch
 from cosmo.errors import require
 from cosmo.explore.assistant import memory
 from cosmo.explore.assistant.memory import Memory
+from cosmo.explore.ready_made import load_start
 from cosmo.grading.grader import Grader
 from cosmo.run import starts
 from cosmo.run.policy import Policy
@@ -34,7 +35,7 @@ def open_policy(model: str | Path | None, grader: Grader, given: dict[str, Any])
         if weights:
             policy = starts.load_trained(chosen, weights, trainable=True)
         else:
-            policy = starts.load_policy(chosen, grader, trainable=True)
+            policy = load_start(chosen, grader, trainable=True)
     policy.model.eval()  # dropout would make noise of every probability
     remembered.settings = {name: getattr(chosen, name) for name in _KEPT}
     return policy, remembered
