@@ -38,7 +38,7 @@ def test_saved_outputs_are_those_of_the_published_runs(name):
     """If this fails, run `make notebooks`."""
     saved, fresh = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4), with_outputs(name)
     assert words(saved) == words(fresh) != [] and pictures(saved)
-    for old, new in zip(pictures(saved), pictures(fresh), strict=True):  # another processor may round an edge differently
+    for old, new in zip(pictures(saved), pictures(fresh), strict=True):  # processors round edges differently
         assert np.mean(np.abs(pixels(old) - pixels(new)) > 64) < 1e-4
 
 

@@ -159,8 +159,9 @@ def notes(claims: pd.DataFrame) -> list[str]:
     unaided = dict.fromkeys(map(where, claims[claims["feedback_helps"].eq(False)].itertuples()))
     if unaided:
         lines.append(
-            f"On {'; '.join(unaided)}, the baseline does not fail even {CLEAR_GAIN:.0%} fewer tries with its real error "
-            "than in each control. There self_correction on new tasks measures a better policy, not a use of feedback."
+            f"On {'; '.join(unaided)}, the baseline does not fail even {CLEAR_GAIN:.0%} fewer tries with its real "
+            "error than in each control. There self_correction on new tasks measures a better policy, not a use of "
+            "feedback."
         )
     lines.append("`ours` is the arm's relative improvement on the baseline: above zero is better.")
     lines.append("Every figure here is of programs sampled at temperature 1. None is greedy.")

@@ -7,10 +7,10 @@ from cosmo.study.prose import words
 
 FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
 CLAIM = (
-    "The paper CosmoCore (arXiv 2510.18895) trains a code model by trial and error, and has it dream: between tries, it "
-    "replays past attempts. Each attempt is tagged with how bad it felt (valence) and how surprising it was (arousal). "
-    "Bad surprises enter a Dream Queue and are replayed five-fold, while dull successes are dropped. The paper reports "
-    f"{FEWER:.0%} fewer failing programs and {FASTER:.0%} faster self-correction."
+    "The paper CosmoCore (arXiv 2510.18895) trains a code model by trial and error, and has it dream: between tries, "
+    "it replays past attempts. Each attempt is tagged with how bad it felt (valence) and how surprising it was "
+    "(arousal). Bad surprises enter a Dream Queue and are replayed five-fold, while dull successes are dropped. The "
+    f"paper reports {FEWER:.0%} fewer failing programs and {FASTER:.0%} faster self-correction."
 )
 MOST_ROWS = 8
 RULE = (
