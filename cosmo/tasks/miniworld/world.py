@@ -65,7 +65,7 @@ class MiniWorld(Benchmark):
         "undertrained": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
         "misled": Recipe(2e-3, 32, 50, 240, 2000, 0.62),
         "skills": GapRecipe(3e-3, 32, 1200, 120, 2400, 0, anneals=True, habit_rate=0.995),
-        "drift": GapRecipe(3e-3, 32, 1200, 120, 2400, 0, anneals=True, drift_share=0.1),
+        "drift": GapRecipe(3e-3, 32, 1200, 120, 2400, 0, anneals=True, habit_rate=0.5, drift_share=0.06),
         "pretrained": Recipe(1e-3, 8, 15, 48, 150, 0.70),
     }
     has_folds, must_all_work, shareable = False, True, True
