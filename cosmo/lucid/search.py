@@ -16,7 +16,6 @@ from cosmo.model.draws import draw_tokens
 from cosmo.model.engine import shapes_sampling
 
 LEAST = 1e-9  # rounding must not close a path that is only unlikely
-GREEDY = True
 
 
 @dataclass
@@ -85,7 +84,7 @@ class Walk:
                 if token not in node.children:
                     taken.append(token)
                 tokens[place], self.at[row] = token, node.children.get(token)
-            elif row in self.at and GREEDY:
+            elif row in self.at:
                 tokens[place] = logps[place].argmax()
         return tokens
 
