@@ -46,6 +46,15 @@ def test_the_rules_of_each_arm(arm, fates, priority_of_cringe):
     assert buffer.priority(CRINGE) == pytest.approx(priority_of_cringe)
 
 
+def test_five_times_replays_a_dream_five_times_as_often():
+    buffer = ReplayBuffer(ARMS["five-times"], Replay())
+    for one in (episode(-1.5, -1, 1), episode(1.5, 1, 1), episode(0, -1, 0)):
+        buffer.offer(one)
+    for _ in range(4000):
+        buffer.draw(7)
+    assert [one.replays / 28000 for one in buffer.episodes] == pytest.approx([5 / 7, 1 / 7, 1 / 7], abs=0.01)
+
+
 def test_four_fifths_of_a_batch_go_by_priority():
     buffer = ReplayBuffer(ARMS["cosmocore"], Replay())
     for one in (episode(-1.5, -1, 1), episode(1.5, 1, 1), episode(0, -1, 0)):

@@ -147,7 +147,7 @@ def test_one_claim_alone(finished, tmp_path, monkeypatch, capsys):
     shutil.copytree(finished[0] / "results" / "experiment" / "runs", out / "runs")
     monkeypatch.chdir(tmp_path)
     command = re.search(r"cosmo (reproduce .*--claim .*) 22\n", (DOCS / "commands.md").read_text())[1]
-    main(command.replace("quick", "mine.toml").split())
+    main(command.replace("controlled", "mine.toml").replace("skills", "undertrained").split())
     printed, judged = capsys.readouterr().out, pd.read_csv(out / "claims.csv")
     assert "4 runs, 4 of them already finished" in printed and "fresh test" not in printed
     assert judged[["claim", "baseline", "tasks", "n"]].to_numpy().tolist() == [

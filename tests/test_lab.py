@@ -1,7 +1,4 @@
-"""The widgets in real JupyterLab, opened by `cosmo lab` and driven in a headless browser.
-
-With COSMO_PICTURES=notebooks/pictures this redraws the notebook's static pictures.
-"""
+"""The widgets in real JupyterLab, opened by `cosmo lab` and driven in a headless browser."""
 
 import json
 import os
@@ -9,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -49,7 +45,7 @@ def test_each_widget_answers(page, tmp_path):
     expect.set_options(timeout=120_000)
     expect(page.locator(".jp-StatusBar-Widget, #jp-bottom-panel").first).to_contain_text("Idle")
     page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
-    browser, sliders, playground = (page.locator(".jp-OutputArea-output").nth(index) for index in range(3))
+    browser, sliders, playground = (page.locator(".cosmo-live").nth(index) for index in range(3))
     expect(playground).to_contain_text("Expected")
 
     browser.get_by_label("outcome").select_option("wrong_answer")
@@ -60,7 +56,7 @@ def test_each_widget_answers(page, tmp_path):
     assert list(read_ratings(tmp_path / "class" / "ratings.jsonl").values()) == [-1]
 
     before = sliders.locator("table").inner_text()
-    readout = sliders.locator(".widget-slider", has_text="replay_factor").locator(".widget-readout")
+    readout = sliders.locator(".widget-slider", has_text="Multiply a dream").locator(".widget-readout")
     readout.fill("2")
     readout.press("Enter")
     expect(sliders.locator("table")).not_to_have_text(before, use_inner_text=True)
@@ -70,8 +66,7 @@ def test_each_widget_answers(page, tmp_path):
         playground.get_by_role("button", name="Run").click()
 
     playground.get_by_role("button", name="Show a solution").click()
-    page.wait_for_function("document.querySelector('.widget-textarea textarea').value.includes('.')")
-    solution = playground.locator("textarea").input_value()
+    solution = playground.locator(".widget-html", has_text="One solution").locator("pre").inner_text().strip()
     run(f"{solution}.select(F.lit('<img src=x>'))")
     expect(playground).to_contain_text("wrong columns")
     expect(playground).to_contain_text("<img src=x>")
@@ -79,5 +74,3 @@ def test_each_widget_answers(page, tmp_path):
     run(solution)
     expect(playground).to_contain_text("passed")
     expect(playground).to_contain_text("Yours")
-    for name, widget in {"browser": browser, "sliders": sliders, "playground": playground}.items():
-        widget.screenshot(path=Path(os.environ.get("COSMO_PICTURES", tmp_path), f"{name}.png"))

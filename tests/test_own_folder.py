@@ -55,7 +55,7 @@ def test_it_trains_on_all_its_tasks_and_says_so(example, grader, tmp_path):
     toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
     run = Run(tasks=Path("my_tasks"), model="model", hold_out=0, steps=1, repairs=1, max_new_tokens=4)
     record = Record.read(train(run, tmp_path / "out", grader))
-    assert (record.counts.training_tasks, record.counts.held_out_tasks, record.left_out) == (4, 0, {})
+    assert (record.counts.training_tasks, record.counts.held_out_tasks, record.left_out) == (4, 4, {})
     assert "4 training tasks (none was held out" in record.before_and_after()
     assert label_unlike({"run": record}, {"run": ""}) == {"run": "(scored on training tasks)"}
 

@@ -13,16 +13,17 @@ def load(tmp_path, text, encoding="utf-8"):
     return load_profile(str(tmp_path / "mine.toml"))
 
 
-@pytest.mark.parametrize("name", ["smoke", "quick", "standard", "full"])
+@pytest.mark.parametrize("name", ["smoke", "quick", "standard", "controlled", "full"])
 def test_every_profile_has_every_experiment(name):
     plans = load_profile(name).plans
     assert all(any(planned.run.arm == "cosmocore" for planned in plan) for plan in plans.values())
     assert all(planned.run.split == "test" for plan in plans.values() for planned in plan)
 
 
-def test_tuning_uses_other_tasks_and_other_seeds():
-    tuning = [planned.run for planned in load_profile("tune").plans["miniworld"]]
-    others = [load_profile(name) for name in built_in() if name != "tune"]
+@pytest.mark.parametrize("name", ["tune", "tune-controlled"])
+def test_tuning_uses_other_tasks_and_other_seeds(name):
+    tuning = [planned.run for plan in load_profile(name).plans.values() for planned in plan]
+    others = [load_profile(other) for other in built_in() if not other.startswith("tune")]
     used = {planned.run.seed for profile in others for plan in profile.plans.values() for planned in plan}
     assert all(run.split == "tune" and run.seed not in used for run in tuning)
 

@@ -46,7 +46,7 @@ class Evaluation(Compute, Posing, Tasks):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model and saved.holds_trained_weights(Path(self.model).expanduser()):
+        if self.model and saved.holds_trained_weights(Path(self.model).expanduser(), bool(self._tiny_starts)):
             require(not self.weights, f"{self.model} holds saved weights too. Give it as --weights, with no --model.")
             self.model, self.weights = None, Path(self.model)
         if self.weights:
@@ -69,8 +69,7 @@ class Evaluation(Compute, Posing, Tasks):
             self.model = self.model or saved.base_model(weights)
             vars(self).update(saved.adapter_shape(weights))
             return
-        made_by = saved.run_that_made(weights)
-        tiny_starts = [name for name, kind in self.kind.starts.items() if not kind.default_model]
+        made_by, tiny_starts = saved.run_that_made(weights), self._tiny_starts
         require(
             tiny_starts and not self.model and self.start in (None, *tiny_starts),
             f"{weights} holds a whole model, and no adapter. For the tiny policy, give --benchmark miniworld and no "
@@ -78,6 +77,10 @@ class Evaluation(Compute, Posing, Tasks):
         )
         if made_by and not self.start:
             self.start = made_by.settings.start  # type: ignore[assignment]
+
+    @property
+    def _tiny_starts(self) -> list[str]:
+        return [name for name, kind in self.kind.starts.items() if not kind.default_model]
 
     @property
     def policy_kind(self) -> PolicyKind:

@@ -15,10 +15,13 @@ from cosmo.tasks.finishing import parse_id
 ADAPTER, WHOLE = "adapter_config.json", "config.json"  # the file that each kind of folder has
 
 
-def holds_trained_weights(folder: Path) -> bool:
-    """Whether a folder that is given as a model is really an adapter's, or a run's."""
+def holds_trained_weights(folder: Path, trains_whole: bool) -> bool:
+    """Whether a folder that is given as a model is really an adapter's, or a run's.
+
+    A run's whole model counts only on a benchmark that trains such models. On any other it is a model like the rest.
+    """
     if (folder / WHOLE).is_file():
-        return folder.name == "model" and (folder.parent / RECORD).is_file()
+        return trains_whole and folder.name == "model" and (folder.parent / RECORD).is_file()
     return (folder / ADAPTER).is_file() or (folder / RECORD).is_file()
 
 
