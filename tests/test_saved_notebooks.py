@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from cosmo.study.notebooks import NOTEBOOKS
+from cosmo.study.results import PUBLISHED
 from cosmo.study.saved import SAVED, with_outputs
 
 INLINE_PICTURE = 'data:image/png;base64,([^"]*)'
@@ -51,5 +52,6 @@ def test_they_are_small_and_name_no_path_of_any_machine():
 def test_their_links_lead_to_files():
     for path in [*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("course/*.ipynb")]:
         prose = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown")
-        for target in set(re.findall(r"\]\((?!http|#|attachment)([^)#]+)", prose)) - {"published-report.html"}:
-            assert (path.parent / target).exists(), (path, target)  # `cosmo lab` puts that report beside them
+        for target in set(re.findall(r"\]\((?!http|#|attachment)([^)#]+)", prose)):
+            study = target.removesuffix("-report.html")  # `cosmo lab` puts those reports beside them
+            assert (path.parent / target).exists() or (PUBLISHED.parent / study / "report.html").exists(), path

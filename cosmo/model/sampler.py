@@ -62,10 +62,15 @@ def sample(
     fast: bool = True,
     on_batch: Callable[[int], object] = lambda rows: None,
     top_p: float = 1.0,
+    streams: Sequence[int] = (),
 ) -> list[Completion]:
-    """A completion for each prompt; at temperature 0, the greedy one. The global generator is left alone."""
+    """A completion for each prompt; at temperature 0, the greedy one. The global generator is left alone.
+
+    A prompt's random numbers go by its place in the list, or by the place that `streams` gives it.
+    """
     ids = tokenizer(list(prompts))["input_ids"] if prompts else []
     draws = torch.rand(len(ids), new_tokens, generator=torch.Generator().manual_seed(seed), device="cpu")
+    draws = draws[list(streams)] if streams else draws
     declared = causal_lm(model).generation_config.eos_token_id
     ends = ending(
         tokenizer, [tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])], stop_strings

@@ -120,19 +120,36 @@ def failed_tries(
 
     The policy sees its latest program with its `own` error or with `another` program's, or just samples again.
     """
-    by_id, unfixed = {task.task_id: task for task in tasks}, list(failures)
-    failed: dict[str, float] = dict.fromkeys((failure.task_id for failure in failures), 0)
-    rng = random.Random(policy.settings.seed)
+    return failed_tries_with_each(policy, tasks, failures, grader, [feedback])[feedback]
 
-    def misinformed(failure: Failure) -> Failure:
+
+def failed_tries_with_each(
+    policy: Policy, tasks: Sequence[AnyTask], failures: Sequence[Failure], grader: Grader, kinds: Sequence[Feedback]
+) -> dict[Feedback, dict[str, float]]:
+    """As `failed_tries` for each kind in turn, but in shared batches: a few rows cost hardly more than one."""
+    by_id, rng = {task.task_id: task for task in tasks}, random.Random(policy.settings.seed)
+    failed = {kind: dict.fromkeys((failure.task_id for failure in failures), 0.0) for kind in kinds}
+    unfixed = {kind: list(failures) for kind in kinds}
+
+    def shown(failure: Failure, kind: Feedback) -> Failure | None:
+        if kind != "another":
+            return failure if kind == "own" else None
         others = [other for other in failures if other.error != failure.error]
         other = rng.choice(others) if others else _UNRELATED
         return replace(failure, outcome=other.outcome, error=other.error)
 
     for number in range(1, REPAIR_TRIES + 1):
-        seed = policy.settings.seed + 2**31 * number  # apart from every seed that a run can have
-        shown = {"own": unfixed, "another": [misinformed(failure) for failure in unfixed], "none": None}[feedback]
-        attempts = policy.attempt([by_id[failure.task_id] for failure in unfixed], grader, seed, failures=shown)
-        unfixed = [attempt.failure for attempt in attempts if not attempt.verdict.passed]
-        failed |= {failure.task_id: number for failure in unfixed}
+        rows = [(kind, place, failure) for kind in kinds for place, failure in enumerate(unfixed[kind])]
+        attempts = policy.attempt(
+            [by_id[failure.task_id] for _, _, failure in rows],
+            grader,
+            seed=policy.settings.seed + 2**31 * number,  # apart from every seed that a run can have
+            failures=[shown(failure, kind) for kind, _, failure in rows],
+            streams=[place for _, place, _ in rows],
+        )
+        unfixed = {kind: [] for kind in kinds}
+        for (kind, _, _), attempt in zip(rows, attempts, strict=True):
+            if not attempt.verdict.passed:
+                unfixed[kind].append(attempt.failure)
+                failed[kind][attempt.task_id] = number
     return failed

@@ -71,9 +71,10 @@ class Policy:
         grader: Grader,
         seed: int,
         temperature: float = 1.0,
-        failures: Sequence[Failure] | None = None,
+        failures: Sequence[Failure | None] | None = None,
         on_batch: Callable[[int], object] = lambda rows: None,
         top_p: float = 1.0,
+        streams: Sequence[int] = (),
     ) -> list[Attempt]:
         """One graded program for each task. With `failures`, each is a repair of the one at its position."""
         prompts = [self.prompter.prompt(task, failures[i] if failures else None) for i, task in enumerate(tasks)]
@@ -88,9 +89,10 @@ class Policy:
             seed,
             on_batch=on_batch,
             top_p=top_p,
+            streams=streams,
         )
         if self._shared and self._shared[0] == self.checksum():
-            path = self._shared[1] / f"{digest([prompts, temperature, top_p, seed])}.json"
+            path = self._shared[1] / f"{digest([prompts, temperature, top_p, seed, *streams])}.json"
             completions = [Completion(**kept) for kept in cached_json(path, lambda: list(map(asdict, sample())))]
         else:
             completions = sample()

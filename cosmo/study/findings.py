@@ -6,6 +6,7 @@ import pandas as pd
 
 from cosmo.study.claims import CLAIMS, count, interval, signed, where
 from cosmo.study.questions import Question, Questions, usual_questions
+from cosmo.study.results import GROUP
 
 _TASKS = ("metric", "practised")  # a claim's measures, on new tasks and on practised ones
 
@@ -22,8 +23,10 @@ def answers(comparisons: pd.DataFrame, asked: Questions) -> dict[str, str]:
     for name, question in asked.questions.items():
         rows = comparisons[comparisons["question"] == name]
         rows = rows[rows["start"].isin(question.starts)] if question.starts else rows
-        if question.asks and len(rows):
-            found[name] = _reaches(question, rows) if question.reach_paper_against else _is_better(question, rows)
+        if question.asks and len(rows) and question.reach_paper_against:
+            found[name] = _reaches(question, rows, comparisons[comparisons["arm"] == "oracle"])
+        elif question.asks and len(rows):
+            found[name] = _is_better(question, rows)
     return found
 
 
@@ -40,17 +43,24 @@ def _is_better(question: Question, rows: pd.DataFrame) -> str:
     return f"{question.asks} {answer}. {' '.join(tallies)}"
 
 
-def _reaches(question: Question, rows: pd.DataFrame) -> str:
+def _reaches(question: Question, rows: pd.DataFrame, oracle: pd.DataFrame) -> str:
+    """Where the study compares `oracle` with the same baseline, a figure that it misses is asked of no arm."""
     figures = {claim[tasks]: claim["figure"] for claim in CLAIMS.values() if "figure" in claim for tasks in _TASKS}
     baseline = question.reach_paper_against
     main, rivals = rows[rows["baseline"] == baseline], rows[rows["baseline"] != baseline]
+    keys = [*GROUP, "metric", "baseline"]
+    missed = oracle[oracle["estimate"] < oracle["metric"].map(figures)].set_index(keys).index
+    out_of_reach = main.set_index(keys).index.isin(missed)
+    main = main[~out_of_reach]
     reached = sum(row.estimate >= figures[row.metric] for row in main.itertuples())
     beaten = (rivals["finding"] == "better").sum()
     others = [f"`{rival}`" for _, rival in question.pairs if rival != baseline]
-    is_met = reached + beaten == len(rows) and (len(rivals) or not others)
+    is_met = 0 < len(main) == reached and beaten == len(rivals) and (len(rivals) or not others)
     answer = f"It reaches the paper's figure against `{baseline}` in {reached} of {len(main)} comparisons"
     if others:
         answer += f", and is clearly better than {' or '.join(others)} in {beaten} of {len(rivals)}"
+    if out_of_reach.any():
+        answer += f". In {out_of_reach.sum()} more, the positive control misses that figure too, and they do not count"
     return f"{question.asks} {'Yes' if is_met else 'No'}. {answer}."
 
 

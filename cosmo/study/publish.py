@@ -21,7 +21,7 @@ from cosmo.study.profile import BENCHMARKS
 from cosmo.study.prose import answer
 from cosmo.study.questions import Questions
 from cosmo.study.results import Results, spark_path
-from cosmo.tasks.benchmark import Benchmark, place
+from cosmo.tasks.benchmark import Benchmark
 
 KEPT_SEED = 0  # its Mini-World samples are kept and regraded, and its main arms' episodes kept for browsing
 
@@ -108,11 +108,10 @@ def regrade(out: Path) -> None:
 def readme_blocks(results: Results) -> dict[str, str]:
     """The README's computed passages, by the name of the comment that marks each."""
     judged = claims.judge(results)
-    said = " ".join(answer.answer(judged))
-    if results.unfinished:
-        counts = ", ".join(f"{place(name, '', '')} {made}" for name, made in results.unfinished.items())
-        said += f" **These figures are interim: the study is unfinished.** Runs made: {counts}."
+    said = answer.in_full(results, judged)
     table = tables.markdown(answer.headline_table(judged))
+    if results.profile != "standard":
+        return {f"{results.profile} answer": f"{said}\n", f"{results.profile} claims": table}
     return {"answer": f"**What we found.** {said}\n", "claims": f"{answer.RULE}\n\n{table}"}
 
 

@@ -15,7 +15,7 @@ from cosmo.study import claims
 from cosmo.study.figures import FIGURES
 from cosmo.study.figures.diagram import diagram
 from cosmo.study.prose import answer, markup, sections, words
-from cosmo.study.results import PUBLISHED, Results
+from cosmo.study.results import CONTROLLED, PUBLISHED, Results
 from cosmo.tasks.benchmark import KINDS, Benchmark
 from cosmo.tasks.code_task import CodeTask
 
@@ -32,6 +32,10 @@ class Reader:
     def published(cls, *experiments: str) -> "Reader":
         return cls(Results(PUBLISHED, experiments))
 
+    @classmethod
+    def controlled(cls, *experiments: str) -> "Reader":
+        return cls(Results(CONTROLLED, experiments))
+
     @cached_property
     def judged(self) -> pd.DataFrame:
         return claims.judge(self.results)
@@ -40,7 +44,7 @@ class Reader:
         _show(markup.titled("The claim", answer.CLAIM))
 
     def answer(self, title: str = "What we found") -> None:
-        _show(markup.titled(title, " ".join(answer.answer(self.judged))))
+        _show(markup.titled(title, answer.in_full(self.results, self.judged)))
 
     def observations(self, figure: str, title: str) -> None:
         """What a figure shows, without the figure."""

@@ -13,7 +13,7 @@ from cosmo.study.figures import FIGURES
 from cosmo.study.prose import answer, markup, sections, words
 from cosmo.study.prose.words import WORDS
 from cosmo.study.readings import readings
-from cosmo.study.results import PUBLISHED, Results
+from cosmo.study.results import Results, published_beside
 
 TITLE = "Does dreaming of its failures make a code model better?"
 _STYLE = """body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 1.5rem auto; padding: 0 1rem }
@@ -64,7 +64,10 @@ def _page(results: Results, judged: pd.DataFrame, drawn: dict[str, str], details
         "mistakes": ("Do they get over their mistakes?", "".join(map(drawn.pop, _MISTAKES))),
         "parts": ("Which part does the work?", _parts(results, drawn.pop("ablations"))),
         "ours": ("Our own arm, which is not the paper's", _own_arm(results, judged, drawn.pop("own_arm"))),
-        "published": ("Your run beside the published study", _beside_published(results, judged)),
+        "published": (
+            "Your run beside the published studies",
+            "".join(_beside(published, judged) for published in published_beside(results)),
+        ),
         "appendix": ("Appendix: more figures, and all the tables", _appendix(results, drawn, details)),
     }
     parts = {anchor: part for anchor, part in parts.items() if part[1]}
@@ -75,7 +78,7 @@ def _page(results: Results, judged: pd.DataFrame, drawn: dict[str, str], details
             f"<h1>{TITLE}</h1>",
             markup.paragraph(f"A test of the paper CosmoCore: the study `{results.label}`."),
             markup.titled("The claim", answer.CLAIM),
-            markup.titled("What we found", " ".join(answer.answer(judged))),
+            markup.titled("What we found", answer.in_full(results, judged)),
             headline,
             f"<nav><b>Contents</b><ol>{contents}</ol></nav>",
             *(
@@ -105,10 +108,7 @@ def _own_arm(results: Results, judged: pd.DataFrame, figure: str) -> str:
     return markup.terms(words.arms(ours)) + sections.questions(results, True) + figure + tables_of_ours
 
 
-def _beside_published(results: Results, judged: pd.DataFrame) -> str:
-    published = Results(PUBLISHED)
-    if results.out.resolve() == PUBLISHED.resolve() or not published.records:
-        return ""
+def _beside(published: Results, judged: pd.DataFrame) -> str:
     keys, shown = ["claim", "where", "tasks", "arm", "against", "paper"], ["ours", "95% interval", "n", "verdict"]
     sides = [
         claims.readable(table.query("verdict != 'not run'"))
@@ -117,7 +117,7 @@ def _beside_published(results: Results, judged: pd.DataFrame) -> str:
         .astype(object)
         for side, table in (("yours", judged), ("published", claims.judge(published)))
     ]
-    said = " ".join(answer.answer(claims.judge(published)))
+    said = answer.in_full(published, claims.judge(published))
     said = (
         f"The published study, `{published.label}`, says: {said} Its figures compare with yours only at equal budgets."
     )

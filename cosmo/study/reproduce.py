@@ -42,10 +42,11 @@ def reproduce(profile: str, out: Path | None) -> str:
 
 
 def redraw(profile: str | None, out: Path | None) -> str:
-    """With neither named: the published study, and the default profile's results if there are any."""
+    """With neither named: the published studies, and the default profile's results if there are any."""
     if not (profile or out):
-        found = [folder for folder in (Path("results/published"), Path("results/quick")) if folder.exists()]
-        return "\n".join(redraw(None, folder) for folder in found or [Path("results/quick")])
+        usual = {"published": "standard", "published-controlled": "controlled", "quick": "quick"}
+        found = [name for name in usual if Path("results", name).exists()] or ["quick"]
+        return "\n".join(redraw(usual[name], Path("results", name)) for name in found)
     study = Study(profile or "quick", out)
     if not any(manifest_path(study.out, name).exists() for name in EXPERIMENTS):
         raise CosmoError(f"{study.out} holds no results. Run `make reproduce` first, or name their folder with OUT.")
@@ -53,8 +54,9 @@ def redraw(profile: str | None, out: Path | None) -> str:
         results = Results(study.out)
         results.questions = study.profile.questions or results.questions  # they may have been edited since
         write_report(results, study.figures)
-        if study.figures.name == "paper_figures":
-            update_readme(study.figures.parent / "README.md", results)
+        out = study.out.resolve()
+        if out.parent.name == "results" and out.name.startswith("published"):
+            update_readme(out.parents[1] / "README.md", results)
     return _closing_words(study, results)
 
 

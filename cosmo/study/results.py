@@ -40,7 +40,8 @@ RUN_COLUMNS = [
     *("broken_rate", "invented_rate", "practised_broken_rate", "practised_invented_rate"),
     *("whole_pass_at_1", "start_whole_pass_at_1"),
 ]
-PUBLISHED = shipped("results/published")
+PUBLISHED = shipped("results/published")  # the study `standard`
+CONTROLLED = shipped("results/published-controlled")
 
 
 class Manifest(BaseModel):
@@ -165,6 +166,12 @@ class Results:
     def left_out(self) -> pd.DataFrame:
         reasons = {task: reason for record in self.records.values() for task, reason in record.left_out.items()}
         return pd.DataFrame(reasons.items(), columns=["task_id", "reason"])
+
+
+def published_beside(results: Results) -> list[Results]:
+    """The published studies that a user's own results are compared with. One of those is compared with none."""
+    folders = [PUBLISHED.resolve(), CONTROLLED.resolve()]
+    return [] if results.out.resolve() in folders else [study for study in map(Results, folders) if study.records]
 
 
 def _row(record: Record) -> dict[str, Any]:

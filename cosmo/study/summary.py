@@ -7,7 +7,7 @@ import pandas as pd
 
 from cosmo.study import claims
 from cosmo.study.prose.words import change, counted
-from cosmo.study.results import PUBLISHED, Results
+from cosmo.study.results import Results, published_beside
 
 _MEANING = {
     "reproduced": "That reproduces the paper's figure.",
@@ -35,8 +35,8 @@ def summary(results: Results, judged: pd.DataFrame) -> list[str]:
         paragraphs.append(
             "An interval over tasks leaves out the luck of the seed, so another seed may fall outside it."
         )
-    if results.out.resolve() != PUBLISHED.resolve():
-        paragraphs += _published(Results(PUBLISHED))
+    for published in published_beside(results):
+        paragraphs += _published(published)
     return paragraphs
 
 
@@ -64,7 +64,10 @@ def _published(published: Results) -> list[str]:
     settled = rows[rows["verdict"].isin(list(_MEANING))]
     if settled.empty:
         return []
-    found = "; ".join(f"{claims.where(row)}, {change(row.estimate)} ({row.verdict})" for row in settled.itertuples())
-    text = f"The published study, of {len(published.runs)} runs, found on new tasks: {found}."
+    found = "; ".join(
+        f"{claims.where(row)}, {row.tasks} tasks, {change(row.estimate)} ({row.verdict})"
+        for row in settled.itertuples()
+    )
+    text = f"The published study ({published.label}), of {len(published.runs)} runs, found: {found}."
     untested = ", ".join(claims.where(row) for row in rows.query("verdict == 'not testable'").itertuples())
-    return [f"{text} It could not test whole functions of: {untested}." if untested else text]
+    return [f"{text} It could not test: {untested}." if untested else text]

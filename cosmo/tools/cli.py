@@ -147,7 +147,7 @@ def reproduce(
     """Run a study's notebooks, and print the claims table. Or rerun one claim alone.
 
     Args:
-        profile: smoke, quick, standard, full, or the path of a TOML file or of a study's folder.
+        profile: smoke, quick, standard, controlled, full, or the path of a TOML file or of a study's folder.
         out: The results folder. By default results/<profile>, or results/<profile>-<claim>-<setting>.
         claim: Make only this claim's runs: hallucination, self_correction, valence_exploration or pruning_efficiency.
         setting: With `claim`: a start of Mini-World, a benchmark's name, `finish` or `whole`. By default all.
@@ -169,7 +169,7 @@ def figures(profile: str | None = None, out: Path | None = None) -> None:
     """Redraw a study's tables, figures and report from its results, with no training.
 
     Args:
-        profile: The profile that was run. With neither flag, results/published and results/quick are redrawn.
+        profile: The profile that was run. With neither flag, the published studies and results/quick are redrawn.
         out: Its results folder. By default results/<profile>.
     """
     from cosmo.study.reproduce import redraw

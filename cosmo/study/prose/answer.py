@@ -4,6 +4,8 @@ import pandas as pd
 
 from cosmo.study.claims import CLAIMS
 from cosmo.study.prose import words
+from cosmo.study.results import Results
+from cosmo.tasks.benchmark import place
 
 FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
 CLAIM = (
@@ -39,6 +41,15 @@ def answer(judged: pd.DataFrame) -> list[str]:
         f"Self-correction was {faster}, where the paper reports {FASTER:.0%} faster.",
         _how_sure(tested),
     ]
+
+
+def in_full(results: Results, judged: pd.DataFrame) -> str:
+    """The answer, with a warning while the study lacks some of its runs."""
+    said = " ".join(answer(judged))
+    if not results.unfinished:
+        return said
+    counts = "; ".join(f"{place(name, '', '')} {made}" for name, made in results.unfinished.items())
+    return f"{said} These figures are interim: the study is unfinished. Runs made: {counts}."
 
 
 def _overall(tested: pd.DataFrame) -> str:
