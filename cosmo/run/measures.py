@@ -114,19 +114,13 @@ def first_failures(attempts: Sequence[Attempt]) -> list[Failure]:
 
 
 def failed_tries(
-    policy: Policy, tasks: Sequence[AnyTask], failures: Sequence[Failure], grader: Grader, feedback: Feedback
-) -> dict[str, float]:
-    """How many of its tries at each failure fail before one passes, by task id.
-
-    The policy sees its latest program with its `own` error or with `another` program's, or just samples again.
-    """
-    return failed_tries_with_each(policy, tasks, failures, grader, [feedback])[feedback]
-
-
-def failed_tries_with_each(
     policy: Policy, tasks: Sequence[AnyTask], failures: Sequence[Failure], grader: Grader, kinds: Sequence[Feedback]
 ) -> dict[Feedback, dict[str, float]]:
-    """As `failed_tries` for each kind in turn, but in shared batches: a few rows cost hardly more than one."""
+    """How many of its tries at each failure fail before one passes, by kind of feedback and task id.
+
+    The policy sees its latest program with its `own` error or with `another` program's, or just samples again.
+    The kinds share their batches, since a few rows cost hardly more than one.
+    """
     by_id, rng = {task.task_id: task for task in tasks}, random.Random(policy.settings.seed)
     failed = {kind: dict.fromkeys((failure.task_id for failure in failures), 0.0) for kind in kinds}
     unfixed = {kind: list(failures) for kind in kinds}

@@ -111,7 +111,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     greedy = policy.attempt(held_out, grader, run.seed, temperature=0)
     final, to_repair = measures.summarise(sampled, steps, steps * rows), start.to_repair[: run.repairs]
     by_task = measures.failure_rates(sampled, NEW_RATES)
-    tries = measures.failed_tries_with_each(policy, held_out, to_repair, grader, list(measures.REPAIRS.values()))
+    tries = measures.failed_tries(policy, held_out, to_repair, grader, list(measures.REPAIRS.values()))
     by_task |= {name: tries[feedback] for name, feedback in measures.REPAIRS.items()}
     if run.score_whole:
         by_task["start_whole_pass_at_1"] = whole_before
