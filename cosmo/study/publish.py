@@ -111,7 +111,7 @@ def readme_blocks(results: Results) -> dict[str, str]:
     said = answer.in_full(results, judged)
     table = tables.markdown(answer.headline_table(judged))
     if results.profile != "standard":
-        return {f"{results.profile} answer": f"{said}\n", f"{results.profile} claims": table}
+        return {f"{results.profile} answer": f"{said}\n\n{table}"}
     return {"answer": f"**What we found.** {said}\n", "claims": f"{answer.RULE}\n\n{table}"}
 
 
