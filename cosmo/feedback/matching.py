@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from cosmo.errors import require
 from cosmo.store.ratings import Rated, is_rating, read_rated, task_id_of
 
 #: A ratings file, or rows that each have a `prompt`, a `completion` and a `rating`.
-RatingsLike = str | PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | Rated]
+RatingsLike: TypeAlias = str | PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | Rated]
 HELD_OUT = "the task is held out, so it must never be trained on"
 UNKNOWN = "there is no such training task"
 AMBIGUOUS = "several prompts share the task_id; give each its own, or drop that column"

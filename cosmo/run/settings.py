@@ -48,7 +48,7 @@ class Evaluation(Compute, Posing, Tasks):
         super().__post_init__()
         if self.model and saved.holds_trained_weights(Path(self.model).expanduser(), bool(self._tiny_starts)):
             require(not self.weights, f"{self.model} holds saved weights too. Give it as --weights, with no --model.")
-            self.model, self.weights = None, Path(self.model)
+            self.weights, self.model = Path(self.model), None
         if self.weights:
             self.weights = saved.find_weights(self.weights)
             self._fit_to(self.weights)

@@ -51,7 +51,7 @@ def script_not_rerun() -> Iterator[None]:
     An arm travels whole, so the worker does not need the script, and the script needs no `if __name__ ...` guard.
     """
     script = vars(sys.modules["__main__"])
-    whereabouts = {name: script[name] for name in ("__file__", "__spec__") if name in script}
+    whereabouts: dict[str, Any] = {name: script[name] for name in ("__file__", "__spec__") if name in script}
     script.update(dict.fromkeys(whereabouts))
     try:
         yield

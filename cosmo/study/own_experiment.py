@@ -40,6 +40,7 @@ def experiment(
         memory_gb: For all the runs together; 0 is what is free.
         changes: Any flag of `cosmo train`, or any key of a profile's table, such as `steps`, `model` or `folds`.
     """
+    table: dict[str, Any]
     if setting is None and changes.keys() & {"tasks", "benchmark"}:
         benchmark, table = "humaneval", {}  # as in `cosmo train`, a file of tasks takes its place
     else:

@@ -159,7 +159,7 @@ def after_many(
 
 def harm(before: dict[str, np.ndarray], after: list[dict[str, np.ndarray]]) -> dict[str, float]:
     """The margin is half of a 95% interval over the other tasks. It leaves out the luck of the sequences."""
-    figures = {}
+    figures: dict[str, float] = {}
     for name, start in before.items():
         rises = np.array([rates[name] - start for rates in after])  # [sequences, tasks]
         figures |= {

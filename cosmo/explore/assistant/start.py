@@ -24,7 +24,7 @@ def open_policy(model: str | Path | None, grader: Grader, given: dict[str, Any])
     folder = Path(model or "").expanduser()
     weights, remembered = None, Memory()
     if not model:
-        settings = {"benchmark": "miniworld"}
+        settings: dict[str, Any] = {"benchmark": "miniworld"}
     elif (folder / memory.FILE).exists():
         weights, remembered = folder, memory.read(folder)
         settings = remembered.settings

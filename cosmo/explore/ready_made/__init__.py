@@ -6,6 +6,7 @@
 import sys
 from contextlib import redirect_stderr
 from pathlib import Path
+from typing import Final
 
 from cosmo.grading.grader import Grader
 from cosmo.run.policy import Policy
@@ -13,7 +14,8 @@ from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy, load_trained
 
 FOLDER = Path(__file__).parent
-STARTS, MAX_LEVEL = ("undertrained", "misled"), 3
+STARTS: Final = ("undertrained", "misled")
+MAX_LEVEL = 3
 
 
 def load_start(settings: Evaluation, grader: Grader, trainable: bool = False) -> Policy:
