@@ -38,7 +38,9 @@ def read(path: str, csv: dict[str, str] | None, library: str) -> Any:
             convert.null_values = [""]
         layout = pyarrow.csv.ParseOptions(delimiter=csv["delimiter"], newlines_in_values=True)
         layout.invalid_row_handler = lambda row: "error" if row.text.strip() else "skip"
-        return pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(encoding=csv["encoding"]), layout, convert)
+        # With threads, one may let go of that handler while Python exits, which aborts the process.
+        reading = pyarrow.csv.ReadOptions(encoding=csv["encoding"], use_threads=False)
+        return pyarrow.csv.read_csv(path, reading, layout, convert)
 
     table = parse([])
     as_text = [field.name for field in table.schema if _stays_text(str(field.type), library)]
