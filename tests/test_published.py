@@ -9,6 +9,8 @@ import pytest
 
 from cosmo.arms import PARENT
 from cosmo.grading.grader import Grader
+from cosmo.run.settings import Evaluation
+from cosmo.run.starts import load_policy
 from cosmo.store.records import read_records
 from cosmo.study import claims, tables
 from cosmo.study.comparisons import compare_arms
@@ -16,8 +18,9 @@ from cosmo.study.experiments import Study
 from cosmo.study.findings import findings
 from cosmo.study.profile import EXPERIMENTS
 from cosmo.study.publish import readme_blocks
-from cosmo.study.results import PUBLISHED, Manifest, Results, manifest_path
+from cosmo.study.results import CONTROLLED, PUBLISHED, Manifest, Results, manifest_path
 from cosmo.tasks.miniworld.gallery import gallery
+from cosmo.tasks.miniworld.generator import make_tasks
 
 ROOT = Path(__file__).parent.parent
 
@@ -27,14 +30,16 @@ def results():
     return Results(PUBLISHED)
 
 
-def test_the_readme_and_the_tables_are_in_step_with_the_runs(results):
+@pytest.mark.parametrize("folder", [PUBLISHED, CONTROLLED], ids=["standard", "controlled"])
+def test_the_readme_and_the_tables_are_in_step_with_the_runs(folder):
     """If this fails, run `make figures`."""
+    results = Results(folder)
     for name, block in readme_blocks(results).items():
         assert f"<!-- {name} -->\n{block}<!-- /{name} -->" in (ROOT / "README.md").read_text()
-    judged = claims.judge(results)
-    assert list(pd.read_csv(PUBLISHED / "claims.csv")["verdict"]) == list(judged["verdict"])
+    judged, figures = claims.judge(results), Study(results.profile, folder).figures
+    assert list(pd.read_csv(folder / "claims.csv")["verdict"]) == list(judged["verdict"])
     for name, (_, table) in tables.tables(results, judged, compare_arms(results)).items():
-        assert table.empty or tables.markdown(table) in (ROOT / "paper_figures" / f"{name}.md").read_text(), name
+        assert table.empty or tables.markdown(table) in (figures / f"{name}.md").read_text(), name
 
 
 @pytest.mark.parametrize("experiment", EXPERIMENTS)
@@ -50,8 +55,19 @@ def test_the_runs_are_those_that_the_standard_profile_would_make(results, monkey
     assert {path.name for path in (PUBLISHED / "runs").iterdir()} == set(results.records)
 
 
-def test_the_arms_of_a_seed_had_one_start_and_one_budget(results):
-    for _, runs in results.groups():
+def test_the_controlled_studys_tiny_runs_are_those_that_its_profile_would_make(monkeypatch):
+    monkeypatch.setattr("cosmo.study.experiments.check_model", lambda name: None)
+    study, results = Study("controlled"), Results(CONTROLLED)
+    for plans in study.profile.plans.values():
+        plans[:] = [planned for planned in plans if not planned.run.model]
+    planned = study.named("miniworld") | study.named("ablations")
+    made = set(results.runs.query("setting in ('skills', 'drift')")["run"])
+    assert made and made <= set(planned)
+
+
+@pytest.mark.parametrize("folder", [PUBLISHED, CONTROLLED], ids=["standard", "controlled"])
+def test_the_arms_of_a_seed_had_one_start_and_one_budget(folder):
+    for _, runs in Results(folder).groups():
         trained = runs.query("arm != 'untrained'")
         assert runs.groupby("seed")["start_checksum"].nunique().max() == trained["executions"].nunique() == 1
         assert trained.query("arm != 'grpo'")["optimizer_steps"].nunique() == 1
@@ -86,6 +102,18 @@ def test_it_is_small_and_holds_no_weights_and_no_benchmark_text():
     for path in PUBLISHED.glob("runs/*/*"):
         assert path.name in ("run.json", "samples.jsonl.gz", "episodes.jsonl.gz")
         assert path.name == "run.json" or next(read_records(path)).task_id.startswith("miniworld/")
+
+
+def test_the_controlled_study_is_small_and_its_kept_policies_can_be_tried():
+    assert sum(path.stat().st_size for path in CONTROLLED.rglob("*") if path.is_file()) < 30e6
+    kept = Results(CONTROLLED).runs.query("setting == 'drift' and seed == 0").set_index("arm")["run"]
+    folders = {CONTROLLED / "runs" / kept[arm] for arm in ("uniform", "cosmocore", "lucid")}
+    assert {path.parent for path in CONTROLLED.glob("runs/*/model")} == folders
+    with Grader() as grader:
+        for folder in folders:
+            policy = load_policy(Evaluation(benchmark="miniworld", weights=folder, max_level=2), grader)
+            attempts = policy.attempt(make_tasks("test", 20, 2), grader, seed=0, temperature=0)
+            assert any(attempt.verdict.passed for attempt in attempts)
 
 
 def test_the_gallery_is_the_generators():
