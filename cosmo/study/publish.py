@@ -109,10 +109,10 @@ def readme_blocks(results: Results) -> dict[str, str]:
     """The README's computed passages, by the name of the comment that marks each."""
     judged = claims.judge(results)
     said = answer.in_full(results, judged)
-    table = tables.markdown(answer.headline_table(judged))
+    table = f"{answer.rule(judged)}\n\n{tables.markdown(answer.headline_table(judged))}"
     if results.profile != "standard":
         return {f"{results.profile} answer": f"{said}\n\n{table}"}
-    return {"answer": f"**What we found.** {said}\n", "claims": f"{answer.RULE}\n\n{table}"}
+    return {"answer": f"**What we found.** {said}\n", "claims": table}
 
 
 def readme_block(results: Results) -> str:

@@ -15,10 +15,6 @@ CLAIM = (
     f"paper reports {FEWER:.0%} fewer failing programs and {FASTER:.0%} faster self-correction."
 )
 MOST_ROWS = 8
-RULE = (
-    "There is a row for each setting. Where both new and practised tasks were scored, it shows those on which the "
-    "positive control gained more, since they are the fairer test of the paper."
-)
 
 
 def with_figures(judged: pd.DataFrame) -> pd.DataFrame:
@@ -62,11 +58,15 @@ def _overall(tested: pd.DataFrame) -> str:
 
 
 def _range(estimates: pd.Series, better: str, worse: str) -> str:
-    ends = (words.change(end, better, worse) for end in (estimates.min(), estimates.max()))
-    low, high = (f"no {better}" if end == "0%" else end for end in ends)
+    """Such as '1% to 13% fewer', or 'up to 7% slower'."""
+    low, high = (words.change(end, better, worse) for end in (estimates.min(), estimates.max()))
     if low == high:
-        return low
-    return f"from {low} to {high}"
+        return f"no {better}" if low == "0%" else low
+    if "0%" in (low, high):
+        return f"up to {high if low == '0%' else low}"
+    if low.endswith(better):
+        return f"{low.split()[0]} to {high}"
+    return f"between {low} and {high}"
 
 
 def _how_sure(tested: pd.DataFrame) -> str:
@@ -78,8 +78,18 @@ def _how_sure(tested: pd.DataFrame) -> str:
     return f"{text}, and in {reached} of those a model that was shown the right answers did reach it."
 
 
+def rule(judged: pd.DataFrame) -> str:
+    text = "There is a row for each setting"
+    if set(with_figures(judged)["tasks"]) <= {"new"}:
+        return f"{text}, scored on tasks that the model never trained on."
+    return (
+        f"{text}. Of the tasks that the model practised and new ones, it shows those on which the positive control "
+        "gained more, since they are the fairer test of the paper."
+    )
+
+
 def headline_rows(judged: pd.DataFrame) -> pd.DataFrame:
-    """Both claims' rows, for the settings and the tasks that RULE chooses."""
+    """Both claims' rows, for the settings and the tasks that `rule` describes."""
     rows, keys = with_figures(judged), ["experiment", "setting", "variant"]
     by_room = rows.query("claim == 'hallucination'").sort_values("oracle", ascending=False, kind="stable")
     chosen = by_room.drop_duplicates(keys).sort_index().head(MOST_ROWS)
