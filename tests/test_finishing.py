@@ -147,6 +147,8 @@ def test_a_study_judges_practised_and_new_tasks_apart_with_the_oracle_beside_the
         rate = {"uniform": 0.8, "cosmocore": 0.6, "oracle": 0.2}[record.settings.arm]
         record.counts.dream_episodes = 99
         record.by_task["practised_rate"] = dict.fromkeys(record.by_task["practised_rate"], rate)
+        last = record.practised[-1]
+        last.outcomes = dict.fromkeys(last.outcomes, 0.0) | {"wrong_answer": rate, "passed": 1 - rate}
     judged = claims.judge(results)
     rows = judged.query("claim == 'hallucination' and n > 0").set_index("tasks")
     assert rows[["setting", "unit", "n", "within_reach"]].to_numpy().tolist() == [

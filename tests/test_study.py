@@ -202,7 +202,14 @@ def test_verdicts_follow_the_results(finished, tmp_path, ours, theirs, dreams, v
         record["curve"][0]["hallucination_rate"], record["counts"]["dream_episodes"] = 0.6, dreams
         record["after"]["hallucination_rate"] = ours + (seed - 0.5) / 500 if arm == "cosmocore" else theirs
 
-    assert claims.judge(edited(finished, tmp_path, edit)).iloc[0]["verdict"] == verdict
+    results = edited(finished, tmp_path, edit)
+    assert claims.judge(results).iloc[0]["verdict"] == (verdict if verdict == "not testable" else "inconclusive")
+    results = Results(results.out)
+    for name, record in list(results.records.items()):  # two seeds settle nothing, so make them four
+        twin = record.model_copy(deep=True)
+        twin.settings.seed += 2
+        results.records[f"{name}-twin"], results.variants[f"{name}-twin"] = twin, results.variants[name]
+    assert claims.judge(results).iloc[0]["verdict"] == verdict
 
 
 def test_text_stays_text_in_the_report(finished, tmp_path):

@@ -27,7 +27,7 @@ def summary(results: Results, judged: pd.DataFrame) -> list[str]:
         f"What was run: {len(runs)} training runs of {', '.join(runs['arm'].unique())}, on: {places}.",
         f"The paper reports {paper['figure']:.0%} fewer failing programs from its method (cosmocore). Here it is "
         "compared with replaying at random (uniform), on new tasks and, where measured, on those that it practised.",
-        *map(_found, _main_rows(judged).itertuples()),
+        *dict.fromkeys(map(_found, _main_rows(judged).itertuples())),  # `not testable` is said once
     ]
     if (runs["setting"] == "finish").any():
         paragraphs.insert(1, '"Last lines" means that the model was given most of each solution, and wrote its end.')
