@@ -21,7 +21,7 @@ _SLIDERS = {
     "prune_entropy": ("...and its uncertainty is at most", 0, 1, 0.01),
     "replay_factor": ("Multiply a dream's priority by", 1, 20, 0.5),
     "priority_weight": ("Weight of the tags in a priority", 0, 3, 0.1),
-    "priority_share": ("Share of replays chosen by priority", 0, 1, 0.05),
+    "priority_share": ("Share of replays by priority", 0, 1, 0.05),
 }
 
 

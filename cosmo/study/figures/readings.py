@@ -29,7 +29,7 @@ def readings(results: Results) -> Figure:
     kinds = [tasks for tasks in ("new", "practised") if tasks in set(table["tasks"])]
     panels = [(name_of(own), own[own["tasks"] == tasks], tasks) for tasks in kinds for _, own in places]
     titles = [f"{name}\n{tasks} tasks" for name, _, tasks in panels]
-    every = grid(figure, titles, len(places), (3.2, 1.0 + 0.3 * len(rows)))
+    every = grid(figure, titles, len(places), (3.7, 1.0 + 0.3 * len(rows)))
     for number, (axes, (_, own, _)) in enumerate(zip(every, panels, strict=True)):
         _draw(axes, own, rows)
         axes.tick_params(labelleft=number % len(places) == 0)

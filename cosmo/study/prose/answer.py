@@ -71,10 +71,12 @@ def _range(estimates: pd.Series, better: str, worse: str) -> str:
 
 def _how_sure(tested: pd.DataFrame) -> str:
     ruled_out = tested["verdict"].isin(["not reproduced", "smaller effect"])
+    if not ruled_out.any():
+        return f"None of these {len(tested)} comparisons rules the paper's figure out."
     text = f"In {ruled_out.sum()} of these {len(tested)} comparisons the evidence rules the paper's figure out"
     if tested["oracle"].isna().all():
         return f"{text}, but our models are small, and this study does not show that any method could have reached it."
-    reached = (ruled_out & tested["within_reach"].eq(True)).sum()
+    reached = (ruled_out & tested["within_reach"].eq(True)).sum() or "none"
     return f"{text}, and in {reached} of those a model that was shown the right answers did reach it."
 
 
