@@ -1,6 +1,7 @@
 """The paper's headline figure under every reading of its abstract."""
 
 from itertools import product
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ def readings(results: Results) -> Figure:
     places = list(table.groupby(["experiment", "start", "variant", "setting"], sort=False))
     kinds = [tasks for tasks in ("new", "practised") if tasks in set(table["tasks"])]
     panels = [(name_of(own), own[own["tasks"] == tasks], tasks) for tasks in kinds for _, own in places]
-    titles = [f"{name}\n{tasks} tasks" for name, _, tasks in panels]
-    every = grid(figure, titles, len(places), (3.7, 1.0 + 0.3 * len(rows)))
+    titles = [f"{fill(name, 26)}\n{tasks} tasks" for name, _, tasks in panels]
+    every = grid(figure, titles, len(places), (3.2, 1.0 + 0.3 * len(rows)))
     for number, (axes, (_, own, _)) in enumerate(zip(every, panels, strict=True)):
         _draw(axes, own, rows)
         axes.tick_params(labelleft=number % len(places) == 0)
