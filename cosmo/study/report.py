@@ -1,9 +1,11 @@
 """Writing a study's tables, its figures and report.html."""
 
 import base64
+import io
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image
 
 from cosmo.arms import PARENT
 from cosmo.store.files import atomic, write_text
@@ -145,7 +147,9 @@ def _draw(name: str, results: Results, folder: Path) -> str:
     figure.set_layout_engine("none")  # laying it out is the slow part
     with atomic(folder / f"{name}.pdf") as draft:
         figure.savefig(draft, metadata={"CreationDate": None})
-    picture = base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
+    small = io.BytesIO()  # with a palette, the report is less than half the size
+    Image.open(folder / f"{name}.png").convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE).save(small, "png")
+    picture = base64.b64encode(small.getvalue()).decode()
     image = f'<img alt="{name.replace("_", " ")}" src="data:image/png;base64,{picture}">'
     caption = f"<figcaption>{markup.text(WORDS['figures'][name])}</figcaption>"
     return f"<figure>{image}{caption}</figure>{sections.what_to_see(name, results)}"
