@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from cosmo.arms import PARENT
@@ -61,7 +62,7 @@ def _verdicts(results: Results, arms: list[str], title: str) -> Figure:
             _note(axes, line, f"{row.verdict} ({judging.count(row)})")
             claim = words.WORDS["claims"][row.claim]["title"]
             labels.append(f"{claim}, against {row.baseline}\n{words.setting_and_tasks(row, table)}")
-        _label(axes, labels)
+        _label(axes, labels, _reach(table[["ci_low", "ci_high", "oracle", "paper"]]))
     return finish(figure)
 
 
@@ -75,7 +76,8 @@ def ablations(results: Results) -> Figure:
             rows = list(table[table["metric"] == metric].itertuples())
             for line, row in enumerate(rows):
                 _interval(axes, row, line, label=f"against {PARENT[row.arm]}")
-            _label(axes, [f"{r.arm}\n{words.setting(r)}, {judging.count(r)}" for r in rows], 0.2)
+            labels = [f"{r.arm}\n{words.setting(r)}, {judging.count(r)}" for r in rows]
+            _label(axes, labels, _reach(table[["ci_low", "ci_high"]]))
         every[1].tick_params(labelleft=False)
     return finish(figure)
 
@@ -90,7 +92,13 @@ def _note(axes: Any, line: int, text: str) -> None:
     axes.text(1.01, line, text, va="center", fontsize=9, transform=axes.get_yaxis_transform())
 
 
-def _label(axes: Any, labels: list[str], reach: float = 0.8) -> None:
+def _reach(values: pd.DataFrame) -> float:
+    """Half the width of an axis that fits these. No gain exceeds 100%, and a larger loss would squeeze the rest."""
+    sizes = np.abs(values.to_numpy(dtype=float))
+    return 1.05 * min(sizes[np.isfinite(sizes)].max(initial=0.1), 1.0)
+
+
+def _label(axes: Any, labels: list[str], reach: float) -> None:
     """An estimate beyond the reach of the axis is written at its edge."""
     for mark in [drawn for drawn in axes.lines if len(drawn.get_xdata()) == 1]:
         value = mark.get_xdata()[0] or 0
