@@ -33,8 +33,8 @@ _NAMES = {
 def check_installed() -> None:
     if not shutil.which("llama-server"):
         raise Unavailable(
-            "llama.cpp's llama-server is not on the PATH. Install it, for instance with "
-            "`micromamba create -p ~/llama -c conda-forge llama.cpp`, and add ~/llama/bin to the end of the PATH."
+            "llama.cpp's llama-server is not on the PATH. Compile it as docs/speed.md says, or install it with "
+            "`micromamba create -p ~/llama -c conda-forge llama.cpp`, and add its bin folder to the end of the PATH."
         )
     if not find_spec("gguf"):
         raise Unavailable("The package gguf, which writes llama.cpp's format, is missing: pip install '.[bench]'")
