@@ -72,12 +72,13 @@ def ablations(results: Results) -> Figure:
     metrics = {"hallucination_rate": "fewer failing programs", "failed_repairs": "fewer failed repairs"}
     if len(table):
         every = grid(figure, list(metrics.values()), size=(5.5, 0.8 + 0.2 * len(table)))
+        usual = table[table["estimate"].abs() < 0.5]  # an ablation that wrecks its arm would squeeze the others
+        reach = _reach(usual[["ci_low", "ci_high"]])
         for axes, metric in zip(every, metrics, strict=True):
             rows = list(table[table["metric"] == metric].itertuples())
             for line, row in enumerate(rows):
                 _interval(axes, row, line, label=f"against {PARENT[row.arm]}")
-            labels = [f"{r.arm}\n{words.setting(r)}, {judging.count(r)}" for r in rows]
-            _label(axes, labels, _reach(table[["ci_low", "ci_high"]]))
+            _label(axes, [f"{r.arm}\n{words.setting(r)}, {judging.count(r)}" for r in rows], reach)
         every[1].tick_params(labelleft=False)
     return finish(figure)
 
