@@ -225,10 +225,17 @@ def test_merging_an_adapter_is_noticed():
 
 
 def test_the_prompt_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(frozen, "PROMPT_BYTES", 2000)  # under one long prompt's worth
+    monkeypatch.setenv("COSMO_PROMPT_CACHE_GB", "0.000002")  # under one long prompt's worth
     policy = adapted()
     check_against_stock(policy, 2e-5)
     assert 0 < sum(block.nbytes for block in Network(policy).kept.prompts.tensors.values()) <= 2000
+
+
+@pytest.mark.parametrize("size", ["lots", "-1", "nan", "2 GB", "1,5"])
+def test_a_bad_size_for_the_prompt_cache_is_named(monkeypatch, size):
+    monkeypatch.setenv("COSMO_PROMPT_CACHE_GB", size)
+    with pytest.raises(ValueError, match=f"COSMO_PROMPT_CACHE_GB must be a number such as 2.5, not '{size}'"):
+        Network(adapted())
 
 
 @pytest.mark.parametrize(("top_k", "top_p", "min_p"), [(0, 0.9, None), (700, 0.8, None), (0, 1, 0.1), (50, 0.99, 0.05)])

@@ -2,10 +2,15 @@
 
 import ctypes
 import os
+import re
 import sys
 from pathlib import Path
 
 import psutil
+
+from cosmo.errors import require
+
+PROMPT_CACHE_GB = 1.25  # 54,000 tokens of SmolLM2-135M in bfloat16
 
 
 def cores() -> int:
@@ -20,6 +25,13 @@ def cores() -> int:
 
 def memory_gb() -> float:
     return min([psutil.virtual_memory().available, *_cgroup("memory.max")]) / 2**30
+
+
+def prompt_cache_gb() -> float:
+    """How much a process may keep of prompts' keys and values. It changes the speed, and never a result."""
+    given = os.environ.get("COSMO_PROMPT_CACHE_GB", "").strip() or str(PROMPT_CACHE_GB)
+    require(re.fullmatch(r"\d*\.?\d+", given), f"COSMO_PROMPT_CACHE_GB must be a number such as 2.5, not {given!r}")
+    return float(given)
 
 
 def give_back_memory() -> None:

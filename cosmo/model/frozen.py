@@ -11,9 +11,9 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from cosmo.host.machine import prompt_cache_gb
 from cosmo.model.anatomy import base_weights
 
-PROMPT_BYTES = 1_250_000_000  # 54,000 tokens of SmolLM2-135M in bfloat16
 _SHAPING = ("model_type", "hidden_act", "rms_norm_eps", "num_attention_heads", "num_key_value_heads")
 
 
@@ -60,7 +60,7 @@ def forget() -> None:
 
 @lru_cache(maxsize=1)  # only the latest base, so that memory is bounded
 def _kept(checksum: str, dtype: torch.dtype, device: torch.device) -> Kept:
-    return Kept(checksum, Shelf(PROMPT_BYTES))
+    return Kept(checksum, Shelf(round(prompt_cache_gb() * 1e9)))
 
 
 _checksums: WeakKeyDictionary[Any, tuple[object, str]] = WeakKeyDictionary()

@@ -18,7 +18,8 @@ from trl import GRPOConfig, GRPOTrainer
 from cosmo.config import CosmoConfig
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
-from cosmo.model import frozen, sampler
+from cosmo.host.machine import prompt_cache_gb
+from cosmo.model import sampler
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
@@ -134,7 +135,8 @@ def _gradient_error() -> float:
 
 
 def _with_a_full_cache(work: Work, side: Side) -> float:
-    ballast = torch.ones(frozen.PROMPT_BYTES, dtype=torch.uint8)  # real prompts would take minutes to fill it
+    # Real prompts would take minutes to fill it.
+    ballast = torch.ones(round(prompt_cache_gb() * 1e9), dtype=torch.uint8)
     peak = _train(work, side).peak_gb
     del ballast
     return peak
