@@ -57,5 +57,7 @@ bench: $(WHOLE) ## time the kit beside the stock tools, into results/bench.csv
 publish: $(WHOLE) ## make the runs that results/published lacks, and redraw it
 	@$(BIN)/python -m cosmo publish
 
-lock: ## rewrite constraints.txt from what is installed
-	$(BIN)/python -m pip list --format=freeze --exclude cosmocore-kit --exclude pip --exclude setuptools | sed 's/+.*//' > constraints.txt
+# The first line of each name wins, so the pins of an extra that is not installed stay.
+lock: ## update constraints.txt from what is installed
+	$(BIN)/python -m pip list --format=freeze --exclude cosmocore-kit --exclude pip --exclude setuptools | sed 's/+.*//' \
+		| LC_ALL=C sort --stable --unique --ignore-case -t = -k 1,1 -o constraints.txt - constraints.txt
