@@ -9,13 +9,18 @@ import toy
 from transformers import ByT5Tokenizer
 
 from cosmo.errors import CosmoError
+from cosmo.model.decode import Completion
 from cosmo.outcomes import Failure
 from cosmo.run.identity import Identity
+from cosmo.run.measures import whole_passes
 from cosmo.run.settings import Evaluation, Run
+from cosmo.run.starts import load_policy
 from cosmo.run.visits import visit_measures
 from cosmo.store.records import read_records
 from cosmo.study import claims
 from cosmo.study.experiments import Study
+from cosmo.study.figures import FIGURES
+from cosmo.study.prose.observations import OBSERVATIONS
 from cosmo.study.readings import readings
 from cosmo.study.summary import summary
 from cosmo.tasks.benchmark import Benchmark
@@ -159,6 +164,44 @@ def test_a_study_judges_practised_and_new_tasks_apart_with_the_oracle_beside_the
     assert results.runs[["failed_wrong_feedback", "visits_to_fix"]].notna().all(axis=None)
     assert len(readings(results)) == 2 * 3 * 2
     assert any("Your tasks, last lines, practised tasks: 25% fewer" in text for text in summary(results, judged))
+
+
+def test_whole_functions_are_written_from_the_stub_and_graded(tasks, model, grader, monkeypatch):
+    run = Run(tasks=tasks, model=str(model), finish=2, max_new_tokens=4, score_whole=True)
+    policy, endings = load_policy(run, grader), Benchmark(run).select(run, grader).tasks
+
+    def always_adds_one(model, tokenizer, prompts, *_, **__):
+        assert not any("int(x)" in prompt for prompt in prompts)  # no line of a reference is given
+        ids = tokenizer("\n    return x + 1", add_special_tokens=False)["input_ids"]
+        return [Completion(ids, [0.0] * len(ids), [0.0] * len(ids)) for _ in prompts]
+
+    monkeypatch.setattr("cosmo.model.sampler.sample", always_adds_one)
+    assert whole_passes(policy, endings, grader) == {f"{kind}/{n}": n == 1 for kind in BODIES for n in (1, 2)}
+    assert policy.settings.finish == 2
+
+
+def test_harm_to_whole_functions_shows_in_the_report(tasks, model, tmp_path, grader):
+    from cosmo.run.train import train
+
+    table = f'arms = ["uniform", "cosmocore"]\nseeds = [0, 1, 2]\ntasks = "{tasks}"\nmodel = "{model}"\nfinish = 1'
+    (tmp_path / "p.toml").write_text(
+        f"[humaneval]\n{table}\nsteps = 1\nmax_new_tokens = 4\nrepairs = 0\nscore_whole = true"
+    )
+    study = Study(str(tmp_path / "p.toml"), tmp_path / "out")
+    for planned in study.profile.plans["humaneval"]:
+        train(planned.run, study.out, grader)
+    results = study.run("humaneval")
+    after = {"uniform": [0.3, 0.4, 0.7], "cosmocore": [0.1, 0.2, 0.15]}
+    for record in results.records.values():  # a random model passes nothing, so give it something to lose
+        scores, problems = record.by_task, [parse_id(task)[0] for task in record.by_task["hallucination_rate"]]
+        assert scores["start_whole_pass_at_1"] == scores["whole_pass_at_1"] == dict.fromkeys(problems, 0.0)
+        scores["start_whole_pass_at_1"] = dict.fromkeys(problems, 0.5)
+        scores["whole_pass_at_1"] = dict.fromkeys(problems, after[record.settings.arm][record.settings.seed])
+    said, clear = OBSERVATIONS["whole_functions"](results)
+    assert said.endswith("50% of whole functions pass before training, 47% after `uniform`, 15% after `cosmocore`.")
+    assert clear == "The fall is clear for `cosmocore`."
+    (axes,) = FIGURES["whole_functions"](results).axes
+    assert list(axes.lines[0].get_xdata()) == [0.5, 0.5]
 
 
 def test_the_oracle_learns_answers_that_it_would_never_sample(tmp_path):

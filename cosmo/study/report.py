@@ -64,6 +64,7 @@ def _page(results: Results, judged: pd.DataFrame, drawn: dict[str, str], details
         "readings": ("Other ways to read the paper", drawn.pop("readings")),
         "learning": ("How the models learn", "".join(map(drawn.pop, _LEARNING))),
         "mistakes": ("Do they get over their mistakes?", "".join(map(drawn.pop, _MISTAKES))),
+        "harm": ("Did training do harm?", drawn.pop("whole_functions")),
         "parts": ("Which part does the work?", _parts(results, drawn.pop("ablations"))),
         "ours": ("Our own arm, which is not the paper's", _own_arm(results, judged, drawn.pop("own_arm"))),
         "published": (

@@ -9,13 +9,13 @@ from cosmo.study.figures.curves import ablation_curves, exploration, learning_cu
 from cosmo.study.figures.effects import ablations, claims, headline, own_arm
 from cosmo.study.figures.mistakes import puppy, repairs
 from cosmo.study.figures.readings import readings
-from cosmo.study.figures.scores import cost, main_results, outcomes
+from cosmo.study.figures.scores import cost, main_results, outcomes, whole_functions
 from cosmo.study.results import Results
 
 FIGURES: dict[str, Callable[[Results], Figure]] = {
     draw.__name__: draw
     for draw in (
         *(headline, claims, readings, main_results, learning_curves, practised_curves, outcomes, repairs, puppy),
-        *(own_arm, ablations, ablation_curves, tag_plane, buffer_make_up, exploration, cost),
+        *(whole_functions, own_arm, ablations, ablation_curves, tag_plane, buffer_make_up, exploration, cost),
     )
 }

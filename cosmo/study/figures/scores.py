@@ -6,7 +6,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cosmo.run.metrics import REPAIR_TRIES
-from cosmo.study.figures.style import OUTCOME_COLOURS, finish, look, new_figure, panels, percent, rows_of_panels
+from cosmo.study.figures.style import (
+    OUTCOME_COLOURS,
+    describe,
+    finish,
+    grid,
+    look,
+    new_figure,
+    panels,
+    percent,
+    rows_of_panels,
+)
 from cosmo.study.results import Results
 from cosmo.study.stats import margin
 
@@ -21,6 +31,16 @@ def main_results(results: Results) -> Figure:
         percent(greedy.xaxis)
         for axes in (greedy, repairs):
             axes.tick_params(labelleft=False)
+    return finish(figure)
+
+
+def whole_functions(results: Results) -> Figure:
+    figure = new_figure(results, "Whole functions for new problems: each seed (grey), the mean and its 95% interval")
+    scored = [runs for _, runs in results.groups(ablations=False) if runs["whole_pass_at_1"].notna().any()]
+    for axes, runs in zip(grid(figure, [describe(runs) for runs in scored], size=(4.4, 2.7)), scored, strict=True):
+        axes.axvline(runs["start_whole_pass_at_1"].mean(), color="black", linestyle="--", label="before training")
+        _dots(axes, runs, "whole_pass_at_1", "greedy pass@1 (higher is better)", None)
+        percent(axes.xaxis)
     return finish(figure)
 
 

@@ -10,6 +10,7 @@ from cosmo.study.comparisons import compare_arms, feedback_helps
 from cosmo.study.prose import words
 from cosmo.study.readings import readings as every_reading
 from cosmo.study.results import Results
+from cosmo.study.stats import MIN_SEEDS, margin
 
 _NAMED = ("uniform", "cosmocore", "oracle")  # the baseline, the paper's method and the positive control
 
@@ -65,6 +66,22 @@ def puppy(results: Results) -> Iterator[str]:
             yield f"{name}: the tasks that fail again at their second visit are {shares}."
 
 
+def whole_functions(results: Results) -> Iterator[str]:
+    for name, runs in _settings(results):
+        trained = runs.query("arm != 'untrained' and whole_pass_at_1.notna()")
+        if trained.empty:
+            continue
+        before, after = "start_whole_pass_at_1", "whole_pass_at_1"
+        ends = ", ".join(f"{own[after].mean():.0%} after `{arm}`" for arm, own in trained.groupby("arm", sort=False))
+        yield f"{name}: {trained[before].mean():.0%} of whole functions pass before training, {ends}."
+        if trained.groupby("arm")["seed"].nunique().min() < MIN_SEEDS:
+            yield f"It takes {MIN_SEEDS} seeds to tell harm from luck."
+            continue
+        falls = (trained[before] - trained[after]).groupby([trained["arm"], trained["seed"]], sort=False).mean()
+        harmed = [f"`{arm}`" for arm, own in falls.groupby("arm", sort=False) if own.mean() > margin(own)]
+        yield f"The fall is clear for {', '.join(harmed)}." if harmed else "No arm shows a clear fall."
+
+
 def readings(results: Results) -> Iterator[str]:
     table = every_reading(results).dropna(subset="estimate")
     for _, own in table.groupby(["experiment", "setting", "variant"], sort=False):
@@ -95,5 +112,6 @@ def ablations(results: Results) -> Iterator[str]:
 
 #: By the name of the figure.
 OBSERVATIONS: dict[str, Callable[[Results], Iterator[str]]] = {
-    say.__name__: say for say in (learning_curves, practised_curves, outcomes, repairs, puppy, readings, ablations)
+    say.__name__: say
+    for say in (learning_curves, practised_curves, outcomes, repairs, puppy, whole_functions, readings, ablations)
 }
