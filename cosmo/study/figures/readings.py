@@ -40,8 +40,8 @@ def readings(results: Results) -> Figure:
 def _draw(axes: Any, table: pd.DataFrame, rows: list[tuple[str, str]]) -> None:
     for row in table.itertuples():
         line, style = rows.index((row.baseline, row.measure)) + OFFSETS[row.arm], look(row.arm)
-        bounded = np.isfinite(row.ci_low + row.ci_high)
-        axes.plot(np.clip([row.ci_low, row.ci_high], -9, 9), [line] * 2, "-" if bounded else ":", color=style["color"])
+        dotted = {} if np.isfinite(row.ci_low + row.ci_high) else {"linestyle": ":", "label": "unbounded interval"}
+        axes.plot(np.clip([row.ci_low, row.ci_high], -9, 9), [line] * 2, color=style["color"], **dotted)
         if row.estimate < -REACH:
             axes.plot(-0.97 * REACH, line, linestyle="none", **style | {"marker": "<"})
         else:
