@@ -65,6 +65,16 @@ def test_the_controlled_studys_tiny_runs_are_those_that_its_profile_would_make(m
     assert made and made <= set(planned)
 
 
+def test_the_controlled_studys_last_lines_have_the_settings_of_its_profile():
+    """If this fails, another machine would make the published seeds again, and could not add to them."""
+    results = Results(CONTROLLED, ["humaneval", "bigcodebench"])
+    plans = Study("controlled").profile.plans
+    for record in results.records.values():
+        made = record.settings
+        (run,) = [p.run for p in plans[made.benchmark] if (p.run.arm, p.run.seed) == (made.arm, made.seed)]
+        assert (run.dtype, run.learning_rate, run.steps) == (made.dtype, made.learning_rate, made.steps)
+
+
 @pytest.mark.parametrize("folder", [PUBLISHED, CONTROLLED], ids=["standard", "controlled"])
 def test_the_arms_of_a_seed_had_one_start_and_one_budget(folder):
     for _, runs in Results(folder).groups():
