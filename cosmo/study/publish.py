@@ -106,17 +106,16 @@ def regrade(out: Path) -> None:
 
 
 def readme_blocks(results: Results) -> dict[str, str]:
-    """The README's computed passages, by the name of the comment that marks each."""
-    judged = claims.judge(results)
-    said = answer.in_full(results, judged)
-    table = f"{answer.rule(judged)}\n\n{tables.markdown(answer.headline_table(judged))}"
-    if results.profile != "standard":
-        return {f"{results.profile} answer": f"{said}\n\n{table}"}
-    return {"answer": f"**What we found.** {said}\n", "claims": table}
+    """The README's computed passages, by the name of the comment that marks each. The controlled study leads."""
+    said = answer.in_full(results, claims.judge(results))
+    if results.profile != "controlled":
+        return {f"{results.profile} answer": f"{said}\n"}
+    return {"answer": f"**What we found.** {said}\n", "claims": readme_block(results)}
 
 
 def readme_block(results: Results) -> str:
-    return readme_blocks(results)["claims"]
+    judged = claims.judge(results)
+    return f"{answer.rule(judged)}\n\n{tables.markdown(answer.headline_table(judged))}"
 
 
 def update_readme(readme: Path, results: Results) -> None:
