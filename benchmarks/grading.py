@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
+from benchmarks.common import Detail, Race, humaneval, must
 from cosmo.grading.grader import Grader
 from cosmo.grading.sandbox import Sandbox
 from cosmo.run.settings import Evaluation
 from cosmo.tasks.code_task import CodeTask
 from cosmo.tasks.miniworld.generator import make_tasks
-from cosmo.tools.bench.common import Detail, Race, humaneval, must
 
 MODEL_TASKS, MODEL_SAMPLES, ROUNDS = 41, 4, 3
 PIPELINES, WARM_UP = 160, 60

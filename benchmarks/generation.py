@@ -12,13 +12,13 @@ from typing import Any
 
 import torch
 
+from benchmarks import arithmetic, llama_cpp
+from benchmarks.common import Detail, Race, humaneval, must
 from cosmo.grading.grader import Grader
 from cosmo.model import frozen, sampler
 from cosmo.run.policy import Policy
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
-from cosmo.tools.bench import arithmetic, llama_cpp
-from cosmo.tools.bench.common import Detail, Race, humaneval, must
 
 PROMPTS, SAMPLES, NEW_TOKENS = 8, 8, 128
 TRIAL_TOKENS = 8  # in the short trials that choose a peer's settings

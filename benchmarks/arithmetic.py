@@ -8,9 +8,9 @@ from unittest import mock
 
 import torch
 
+from benchmarks.common import Detail
 from cosmo.model import linear
 from cosmo.model.placement import BFLOAT16_FLAGS, processor_flags
-from cosmo.tools.bench.common import Detail
 
 FLAGS = ("avx2", "avx512f", *sorted(BFLOAT16_FLAGS))
 ROWS, INPUTS, OUTPUTS = 1024, 576, 3072  # SmolLM2-135M's widest layer, with rows enough to keep the processor busy

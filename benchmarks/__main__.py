@@ -1,17 +1,19 @@
-"""Running the benchmarks and writing their tables."""
+"""`python -m benchmarks`: run the benchmarks and write their tables."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
+import tyro
 
-from cosmo.errors import Unavailable, require
+from benchmarks import arithmetic, generation, grading, overheads, training
+from benchmarks.common import Detail, Race
+from cosmo.errors import CosmoError, Unavailable, require
 from cosmo.grading.spark import require_spark
 from cosmo.store.files import check_writable
 from cosmo.study.tables import write_csv
-from cosmo.tools.bench import arithmetic, generation, grading, overheads, training
-from cosmo.tools.bench.common import Detail, Race
 
 BENCHMARKS = {
     "processor": arithmetic.measure,
@@ -26,7 +28,13 @@ BENCHMARKS = {
 }
 
 
-def run(only: Sequence[str], out: Path) -> None:
+def run(only: tuple[str, ...] = (), out: Path = Path("results/bench.csv")) -> None:
+    """Time the kit beside the stock tools.
+
+    Args:
+        only: Some of the benchmarks in docs/speed.md, such as train or generate. By default all.
+        out: Gets the table.
+    """
     require(set(only) <= set(BENCHMARKS), f"the benchmarks are {', '.join(BENCHMARKS)}")
     check_writable(out)
     if not only or "miniworld" in only:
@@ -55,3 +63,10 @@ def _rows(name: str) -> Iterator[Race | Detail]:
         yield from BENCHMARKS[name]()
     except Unavailable as error:
         print(f"  {name} was not measured. {error}", flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        tyro.cli(run, prog="python -m benchmarks")
+    except CosmoError as error:
+        sys.exit(f"benchmarks: {error}")

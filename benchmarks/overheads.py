@@ -12,10 +12,10 @@ from unittest import mock
 import numpy as np
 import psutil
 
+from benchmarks.common import Detail, alone
 from cosmo.arms import ARMS, Replay
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode
-from cosmo.tools.bench.common import Detail, alone
 
 SHORT, FULL, LONG, EPISODES = 30, 100, 150, 100_000
 

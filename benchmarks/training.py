@@ -15,6 +15,8 @@ from datasets import Dataset
 from transformers import PrinterCallback, TrainerCallback
 from trl import GRPOConfig, GRPOTrainer
 
+from benchmarks import arithmetic
+from benchmarks.common import Detail, Race, alone, must
 from cosmo.config import CosmoConfig
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
@@ -25,8 +27,6 @@ from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.policies import DEFAULT_MODEL
-from cosmo.tools.bench import arithmetic
-from cosmo.tools.bench.common import Detail, Race, alone, must
 from cosmo.trainer import CosmoTrainer
 
 GROUP = 4
