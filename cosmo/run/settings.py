@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from annotated_types import Ge, Gt, Le, Lt
+from annotated_types import Ge, Gt, Le
 
 from cosmo.arms import ArmLike, Replay, find_arm
 from cosmo.errors import require
@@ -15,10 +15,9 @@ from cosmo.run import weights as saved
 from cosmo.tasks.benchmark import Benchmark, kind_of, leaderboard_of
 from cosmo.tasks.policies import DEFAULT_MODEL as DEFAULT_MODEL
 from cosmo.tasks.policies import PolicyKind
-from cosmo.tasks.settings import Posing, Source
-from cosmo.tasks.splits import check_split
+from cosmo.tasks.settings import Posing, Source, Splitting
 
-#: Part of the name of every run and warm start. Raise it with any change to the code that alters their results.
+#: Part of the name of every warm start. Raise it with any change to the code that alters their weights.
 REVISION = 1
 
 
@@ -59,6 +58,7 @@ class Evaluation(Compute, Posing, Tasks):
             f"the {self.start} start is Mini-World's tiny policy: it takes no other benchmark or model",
         )
         self.model = self.model or self.policy_kind.default_model
+        self.max_new_tokens = self.max_new_tokens or self.kind.new_tokens(self)
         leaderboard = leaderboard_of(self)
         if leaderboard and self.leaderboard_limits:
             self.max_new_tokens = max(self.max_new_tokens, leaderboard.new_tokens)
@@ -87,14 +87,10 @@ class Evaluation(Compute, Posing, Tasks):
         return self.kind.starts[str(self.start)]
 
     @property
-    def tiny(self) -> bool:
-        """For programs written against release 0.1. The kit asks `policy_kind` what it needs to know."""
-        return self.start != "pretrained"
-
-    @property
     def compute(self) -> Compute:
         """With what `auto` means on this machine."""
         chosen = Compute(**{field.name: getattr(self, field.name) for field in fields(Compute)})
+        chosen.adapter = "lora"  # the only kind that is trained, whatever was asked for
         if not self.policy_kind.uses_gpu and chosen.device == "auto":
             chosen.device = "cpu"
         if not self.model:
@@ -105,13 +101,13 @@ class Evaluation(Compute, Posing, Tasks):
 
     @property
     def unusual_compute(self) -> dict[str, Any]:
-        """Where it differs from how release 0.1 computed on a CPU. Only that is in names, so theirs still hold."""
+        """Where it differs from the defaults on a CPU. Only that is in names, so a new option renames nothing."""
         usual = vars(Compute(device="cpu", dtype="float32", lora_rank=self.lora_rank))
         return {name: value for name, value in vars(self.compute).items() if value != usual[name]}
 
 
 @dataclass(kw_only=True)
-class Run(Evaluation):
+class Run(Evaluation, Splitting):
     arm: ArmLike = "cosmocore"
     """An arm or an ablation (docs/method.md), `untrained`, or your own as module:name."""
     steps: Positive = 20
@@ -134,14 +130,6 @@ class Run(Evaluation):
     """The share of training prompts that show a failing program of the starting policy, with its error."""
     repair_from: Literal["start", "latest"] = "start"
     """With `latest`, those prompts show the failures of the step before, as far as it had enough."""
-    fold: Literal[0, 1] = 0
-    """Which half of a benchmark's tasks is held out."""
-    hold_out: Annotated[float, Ge(0), Lt(1)] | None = None
-    """The share of the tasks to hold out, in place of half. With 0 it trains on all, and is scored on those."""
-    hold_out_ids: tuple[str, ...] = ()
-    """Hold out just these tasks."""
-    pool: Positive | None = None
-    """Train on only this many tasks, again and again, and score the policy on them too."""
     eval_every: Positive = 10
     """Wake steps between points of the learning curve."""
     save_every: Positive = 10
@@ -160,7 +148,11 @@ class Run(Evaluation):
             # These runs are short, and few of their episodes surprise. At its usual pace the tagger can go a whole
             # run without learning to spot one, and the Dream Queue then stays empty.
             self.replay = replace(self.replay, tagger_updates=64)
-        check_split(self)
+        if self.hold_out is not None or self.hold_out_ids:
+            generated = f"{self.kind.title} makes new tasks to score on: leave out hold_out and hold_out_ids"
+            require(self.kind.has_folds, generated)
+            require(self.hold_out is None or not self.hold_out_ids, "give hold_out or hold_out_ids, not both")
+            require(not self.fold or 0 < (self.hold_out or 0) <= 0.5, "fold 1 needs a hold_out above 0 and at most 0.5")
         require(self.finish or not self.score_whole, "score_whole is for runs with `finish`")
         require(self.samples, "samples must be at least 1, not 0")
         require(

@@ -1,13 +1,16 @@
-"""What a benchmark is. A new one needs only `load`: docs/architecture.md has an example."""
+"""What a benchmark is. A new one needs only `load`: docs/tasks.md has an example."""
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
-from cosmo.errors import CosmoError, require
-from cosmo.grading.grader import Grader
+from cosmo.errors import BadSettings, CosmoError, require
+from cosmo.grading.grader import Grader, Task
 from cosmo.host.plugins import load_object
 from cosmo.store.files import digest
 from cosmo.tasks.code_task import CodeTask
@@ -15,11 +18,31 @@ from cosmo.tasks.finishing import Ending, FinishingPrompter, ending, parse_id
 from cosmo.tasks.leaderboards import EVALPLUS, Leaderboard
 from cosmo.tasks.policies import PRETRAINED, PolicyKind, Recipe
 from cosmo.tasks.prompts import Prompter
-from cosmo.tasks.settings import Posing, Source
-from cosmo.tasks.splits import chosen_split
+from cosmo.tasks.settings import Posing, Source, Splitting
 
-AnyTask = Any  # what `cosmo.grading.grader.Task` describes, and the benchmark's prompter can pose
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 KINDS: dict[str, type["Benchmark"]] = {}  # the kit's own, by name
+FEWEST_NEW_TOKENS, WITHOUT_REFERENCE = 128, 384
+# On HumanEval and BigCodeBench, SmolLM2's and Granite's tokenizers make 0.4 to 0.96 tokens of each such piece.
+_PIECE = re.compile(rb"(?s) ?[A-Za-z]{1,4}|\s{1,8}|.")
+
+
+class AnyTask(Task, Protocol):
+    """A task that can be posed, as well as graded."""
+
+    @property
+    def preamble(self) -> str:
+        """The imports and helpers that its prompt begins with."""
+
+    @property
+    def stub(self) -> str:
+        """The function to finish, with its docstring, or ''."""
+
+    @property
+    def instruction(self) -> str:
+        """The task in words, or ''."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +61,8 @@ class Benchmark:
     starts: ClassVar[dict[str, PolicyKind]] = {"pretrained": PRETRAINED}
     recipes: ClassVar[dict[str, Recipe]] = {}  # for the starts that need a warm-up
     subsets: ClassVar[tuple[str, ...]] = ("full",)
-    leaderboard: ClassVar[Leaderboard | None] = EVALPLUS  # whose limits the setting `leaderboard_limits` takes
+    leaderboard: ClassVar[Leaderboard | None] = EVALPLUS  # whose limits its scores are measured under
+    longest_answer: ClassVar[int | None] = None  # in tokens, with room to spare; by default read off the references
     has_folds = True
     must_all_work = False  # if so, a reference that fails shows a broken grader, and not a task to leave out
     shareable = False  # whether its text may be published with results
@@ -73,8 +97,18 @@ class Benchmark:
         require(settings.subset in cls.subsets, "only BigCodeBench has a hard subset")
 
     @classmethod
-    def prompter(cls, settings: Posing, tokenizer: Any) -> Prompter:
+    def prompter(cls, settings: Posing, tokenizer: "PreTrainedTokenizerBase") -> Prompter:
         return FinishingPrompter(settings, tokenizer) if settings.finish else Prompter(settings, tokenizer)
+
+    @classmethod
+    def new_tokens(cls, settings: Posing) -> int:
+        """The default of `max_new_tokens`, within which every reference fits."""
+        if cls.longest_answer:  # their three last lines take under 100 tokens
+            return FEWEST_NEW_TOKENS if 0 < settings.finish <= 3 else cls.longest_answer
+        benchmark = cls(settings)
+        tasks = [task for problem in benchmark.listed for task in benchmark.posed(problem, settings)]
+        lengths = [len(_PIECE.findall(task.reference.encode(errors="replace"))) or WITHOUT_REFERENCE for task in tasks]
+        return 64 * math.ceil(max([FEWEST_NEW_TOKENS, *lengths]) / 64)
 
     @classmethod
     def setting(cls, start: str, finish: int) -> str:
@@ -119,7 +153,8 @@ class Benchmark:
 
     def get(self, task_id: str) -> AnyTask:
         task = self.find(task_id)
-        require(task, f"Unknown task id {task_id!r}: this benchmark's look like {self.example_id!r}.")
+        if not task:
+            raise BadSettings(f"Unknown task id {task_id!r}: this benchmark's look like {self.example_id!r}.")
         return task
 
     def request(self, task: AnyTask) -> str:
@@ -185,14 +220,14 @@ class Benchmark:
         return tasks
 
     def is_for_tuning(self, problem: AnyTask) -> bool:
-        """Whether its finishing tasks are kept apart, for trying settings on."""
+        """Whether its last lines are kept apart, for trying settings on."""
         return False
 
     def is_never_held_out(self, task: AnyTask) -> bool:
         """Whether any run may be taught a rating of it, even one that does not meet it in training."""
         return False
 
-    def held_out(self, run: Any, selection: Selection) -> Sequence[AnyTask]:
+    def held_out(self, run: Splitting, selection: Selection) -> Sequence[AnyTask]:
         """The tasks that a run is scored on. Where none is to be held out, those are the ones that it trains on."""
         if run.hold_out == 0:
             return selection.tasks[: run.pool]
@@ -202,23 +237,23 @@ class Benchmark:
             raise CosmoError(
                 "Training needs at least two gradable tasks, one to train on and one to hold out, but this split "
                 f"holds out {len(tasks)} of {len(selection.tasks)}. Add tasks, raise task_count, choose the split with "
-                "--hold-out-ids, or train on all with --hold-out 0."
+                "hold_out_ids, or train on all with hold_out = 0."
                 + "".join(f"\n  {name} is left out: {why}" for name, why in list(selection.left_out.items())[:5])
             )
         return tasks
 
-    def training(self, run: Any, selection: Selection, wanted: int) -> Sequence[AnyTask]:
+    def training(self, run: Splitting, selection: Selection, wanted: int) -> Sequence[AnyTask]:
         """The tasks for a run of `wanted` prompts."""
         kept = _kept_from_training(run, selection)
         return [task for task in selection.tasks if task.task_id not in kept][: run.pool]
 
     # Only a benchmark with `recipes` needs these.
 
-    def blank_tokenizer(self) -> Any:
+    def blank_tokenizer(self) -> "PreTrainedTokenizerBase":
         """For a start that has no pretrained model."""
         raise NotImplementedError
 
-    def examples(self, settings: Posing, prompter: Any) -> Iterator[tuple[str, str]]:
+    def examples(self, settings: Posing, prompter: Prompter) -> Iterator[tuple[str, str]]:
         """Endless prompts, each with the program to write."""
         raise NotImplementedError
 
@@ -227,16 +262,27 @@ def _deal(problems: list[list[AnyTask]], settings: Posing) -> dict[str, int]:
     """Each task's fold. It is dealt by problem, gradable here or not, so it is the same on any machine."""
     folds: dict[str, int] = {}
     for place, tasks in enumerate(problems):
-        # With finishing tasks, each seed tosses its own coin for which of two neighbours goes where.
+        # With last lines, each seed tosses its own coin for which of two neighbours goes where.
         toss = int(digest([settings.seed, place // 2]), 16) if settings.finish else 0
         folds |= {task.task_id: (place + toss) % 2 for task in tasks}
     return folds
 
 
-def _kept_from_training(run: Any, selection: Selection) -> set[str]:
-    if run.hold_out is None and not run.hold_out_ids:
+def _kept_from_training(run: Splitting, selection: Selection) -> set[str]:
+    """The ids to hold out. A problem's endings stay together."""
+    places = selection.places
+    if run.hold_out_ids:
+        problems = {name: parse_id(name)[0] if run.finish else name for name in places}
+        for name in run.hold_out_ids:
+            example = next(iter(problems.values()))
+            require(name in problems.values(), f"hold_out_ids names {name!r}, but the tasks look like {example!r}")
+        return {name for name, problem in problems.items() if problem in run.hold_out_ids}
+    if run.hold_out is None:
         return {name for name, fold in selection.folds.items() if fold == run.fold}
-    return chosen_split(run, selection.places)
+    # They are spread evenly, so that the first `task_count` problems have their share too. With last lines each seed
+    # has a split of its own.
+    share, count, turn = Fraction(str(run.hold_out)), max(places.values()) + 1, run.seed if run.finish else 0
+    return {name for name, place in places.items() if ((place - turn) % count - run.fold) * share % 1 < share}
 
 
 def find_kind(name: str) -> type[Benchmark]:

@@ -1,4 +1,4 @@
-"""Finishing tasks: the model gets a prompt and all but the last lines of its reference, and writes the rest.
+"""Last lines: the model gets a prompt and all but the last lines of its reference, and writes the rest.
 
 A small model passes whole functions too seldom to be surprised by a failure. It passes about a third of these.
 """
@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from cosmo.grading.extract import parse
+from cosmo.grading.grader import Task
 from cosmo.outcomes import Failure
 from cosmo.store.files import digest
 from cosmo.tasks.code_task import CodeTask
@@ -28,6 +29,7 @@ class Ending:
     lines: int
     given: str  # the function so far, with no line break at its end
     reference: str  # the rest, from its line break
+    times_calls = True  # last lines are the kit's own tasks, so an endless loop is stopped after one slow call
 
     def __getattr__(self, name: str) -> Any:
         """All else is the problem's."""
@@ -58,9 +60,11 @@ class Ending:
         return f"{self.given}{line_break}{ending}\n"
 
 
-def ending(task: CodeTask, lines: int) -> Ending | None:
+def ending(task: Task, lines: int) -> Ending | None:
     """None if the reference does not end in a function with more lines of code than that. Comments do not count."""
-    program = task.program(task.reference).rstrip() if task.reference else ""
+    if not (isinstance(task, CodeTask) and task.reference):
+        return None
+    program = task.program(task.reference).rstrip()
     tree = parse(program)
     if not (tree and tree.body and isinstance(tree.body[-1], ast.FunctionDef)):
         return None

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import os
 import re
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -48,7 +49,7 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
             if is_users and isinstance(result, pd.DataFrame):  # as after `toPandas`
                 return tables.from_pandas(result)
             if not isinstance(result, DataFrame):
-                return tables.NO_RESULT
+                return tables.NO_RESULT | {"held": type(result).__name__ if "result" in names else ""}
             if is_users:
                 return tables.from_arrow(result.limit(tables.most_rows(len(result.columns)) + 1)._to_table()[0])
             table = result._to_table()[0]  # `collect` and `toArrow` each add a round trip for settings
@@ -59,7 +60,9 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
             if "StatusCode.UNAVAILABLE" in str(error):  # the engine is gone
                 os._exit(1)
             outcome = "undefined_name" if _INVENTED.search(str(error)) else classify(error)
-            return {"outcome": outcome, "error": explain(error, job) if is_users else describe(error)}
+            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == PROGRAM]
+            at = [[frame.end_lineno, frame.end_colno] for frame in frames[-1:]]  # where the failing expression ends
+            return {"outcome": outcome, "error": explain(error, job) if is_users else describe(error), "at": at}
 
     return run
 

@@ -1,1 +1,1 @@
-"""Mini-World: generated PySpark tasks. docs/miniworld.md describes it."""
+"""Mini-World: generated PySpark tasks. docs/tasks.md describes it."""

@@ -4,11 +4,14 @@ import random
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cosmo.outcomes import OUTCOMES, Failure
 from cosmo.tasks.miniworld import drift
 from cosmo.tasks.miniworld.generator import Pipeline, draw_pipeline
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 HABIT_RATE = 0.7  # how often the misled corpus has a step's systematic bug, where it has one
 REPAIR_SHARE = 0.2
@@ -72,7 +75,7 @@ def _planted_bug(pipeline: Pipeline, rng: random.Random) -> Failure:
     return Failure("", pipeline.source([step.code for step in miss]), "wrong_answer", cause)
 
 
-def make_tokenizer(drifts: bool = False) -> Any:
+def make_tokenizer(drifts: bool = False) -> "PreTrainedTokenizerBase":
     """Word-level, over all that the generator can say. Any other word is <unk>."""
     from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast

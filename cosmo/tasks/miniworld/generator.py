@@ -69,6 +69,11 @@ class PipelineTask:
     expected: list[Row]
     runtime = "pipeline"
     known_bad = "result = no_such_name"
+    preamble = stub = ""
+
+    @property
+    def instruction(self) -> str:
+        return self.pipeline.request
 
     @property
     def schemas(self) -> dict[str, dict[str, str]]:

@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from cosmo.errors import require
 from cosmo.grading.grader import Grader
 from cosmo.outcomes import Failure
 from cosmo.store.files import digest
-from cosmo.tasks.benchmark import Benchmark, Selection
+from cosmo.tasks.benchmark import AnyTask, Benchmark, Selection
 from cosmo.tasks.miniworld import corpus, drift
 from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask, find_task, make_task, make_tasks
 from cosmo.tasks.policies import PRETRAINED, TINY, PolicyKind, Recipe
 from cosmo.tasks.prompts import Prompter, feedback
-from cosmo.tasks.settings import Posing, Source
+from cosmo.tasks.settings import Posing, Source, Splitting
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 HELD_OUT_TASKS = 200
 
@@ -69,7 +72,7 @@ class MiniWorld(Benchmark):
         "pretrained": Recipe(1e-3, 8, 15, 48, 150, 0.70),
     }
     has_folds, must_all_work, shareable = False, True, True
-    leaderboard = None
+    leaderboard, longest_answer = None, 128
     source, example_id = "generated", "miniworld/test/0"
 
     def __init__(self, settings: Source) -> None:
@@ -87,7 +90,7 @@ class MiniWorld(Benchmark):
         require(not settings.tasks, "Mini-World makes its own tasks: leave out `tasks`")
 
     @classmethod
-    def prompter(cls, settings: Posing, tokenizer: Any) -> Prompter:
+    def prompter(cls, settings: Posing, tokenizer: "PreTrainedTokenizerBase") -> Prompter:
         return PipelinePrompter(settings, tokenizer) if settings.model else TinyPrompter(settings, tokenizer)
 
     @cached_property
@@ -102,30 +105,28 @@ class MiniWorld(Benchmark):
         tasks = make_tasks(split, count, max_level)
         return [drift.drifted(task) for task in tasks] if self.drifts else tasks
 
-    def request(self, task: PipelineTask) -> str:
-        return task.pipeline.request
-
     def select(self, settings: Posing, grader: Grader) -> Selection:
         named = [self.get(task_id) for task_id in settings.task_ids]
         tasks = named or self._make(settings.split, settings.task_count or HELD_OUT_TASKS, settings.max_level)
         return Selection(tasks, self.vet(tasks, grader))
 
-    def held_out(self, run: Any, selection: Selection) -> Sequence[PipelineTask]:
+    def held_out(self, run: Splitting, selection: Selection) -> Sequence[AnyTask]:
         for task in selection.tasks:
-            require(task.pipeline.split != "train", f"{task.task_id} is a training task, so it cannot be held out")
+            require(not self.is_never_held_out(task), f"{task.task_id} is a training task, so it cannot be held out")
         return selection.tasks
 
-    def training(self, run: Any, selection: Selection, wanted: int) -> Sequence[PipelineTask]:
+    def training(self, run: Splitting, selection: Selection, wanted: int) -> Sequence[PipelineTask]:
         most = 500 * run.max_level**2  # short pipelines run out
         return self._make("train", min(run.pool or wanted, wanted, most), run.max_level)
 
-    def is_never_held_out(self, task: PipelineTask) -> bool:
-        return task.pipeline.split == "train"
+    def is_never_held_out(self, task: AnyTask) -> bool:
+        return isinstance(task, PipelineTask) and task.pipeline.split == "train"
 
-    def blank_tokenizer(self) -> Any:
+    def blank_tokenizer(self) -> "PreTrainedTokenizerBase":
         return corpus.make_tokenizer(self.drifts)
 
-    def examples(self, settings: Posing, prompter: PipelinePrompter) -> Iterator[tuple[str, str]]:
+    def examples(self, settings: Posing, prompter: Prompter) -> Iterator[tuple[str, str]]:
+        assert isinstance(prompter, PipelinePrompter)
         recipe, seed = self.recipes[str(settings.start)], settings.seed + 1
         if isinstance(recipe, GapRecipe):
             drawn = corpus.examples(seed, settings.max_level, bool(recipe.habit_rate), recipe.habit_rate)
