@@ -4,12 +4,14 @@ To learn the method, read `episode`, `arms`, `tagger`, `dream_queue`, `correctio
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cosmo import ablations, compat, lucid, oracle, plus  # noqa: F401  (they add arms, and the old names of modules)
+from cosmo import ablations, lucid, oracle  # noqa: F401  (they add arms)
 from cosmo.arms import Arm
 
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from cosmo.config import CosmoConfig
     from cosmo.explore.assistant import Assistant
     from cosmo.study.own_experiment import experiment
@@ -24,14 +26,14 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     """These take seconds to import, so that waits until they are used."""
     if name not in _HOMES:
         raise AttributeError(f"module 'cosmo' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: "InteractiveShell") -> None:
     """What `%load_ext cosmo` calls."""
     from cosmo.explore.assistant.magic import CosmoMagics
 

@@ -1,11 +1,17 @@
 """An ablation is the paper's method with one thing changed, which shows what that thing is worth."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cosmo.arms import COSMOCORE, Replay, equal, never, register, surprise
 from cosmo.correction import Batch
 from cosmo.episode import Episode
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from trl import GRPOConfig
+
+    from cosmo.trainer import CosmoTrainer
 
 
 def is_negative(episode: Episode, rules: Replay) -> bool:
@@ -16,7 +22,7 @@ def without_arousal(episode: Episode, rules: Replay) -> float:
     return abs(episode.td) + rules.priority_weight * abs(episode.valence)
 
 
-def shuffle_tags(episodes: list[Episode], trainer: Any) -> None:
+def shuffle_tags(episodes: list[Episode], trainer: "CosmoTrainer") -> None:
     """As many episodes are dreamt of and pruned as before, but they are chosen at random."""
     import torch  # here, so that listing the arms stays quick
 
@@ -26,19 +32,19 @@ def shuffle_tags(episodes: list[Episode], trainer: Any) -> None:
         episode.set_tags(*tags[other])
 
 
-def use_targets(episodes: list[Episode], trainer: Any) -> None:
+def use_targets(episodes: list[Episode], trainer: "CosmoTrainer") -> None:
     from cosmo.tagger import targets
 
     for episode in episodes:
         episode.set_tags(*targets(episode))
 
 
-def ppo_clip(batch: Batch, logps: Any, args: Any) -> Batch:
+def ppo_clip(batch: Batch, logps: "Tensor", args: "GRPOConfig") -> Batch:
     """Told the old log-probabilities, TRL clips each token's ratio by itself."""
     return {"old_per_token_logps": batch["behaviour_logps"]}
 
 
-def uncorrected(batch: Batch, logps: Any, args: Any) -> Batch:
+def uncorrected(batch: Batch, logps: "Tensor", args: "GRPOConfig") -> Batch:
     return {}
 
 

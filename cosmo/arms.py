@@ -6,16 +6,24 @@ An arm is one way of choosing what to replay. It is a few small functions, and a
 import pickle
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 from annotated_types import Ge, Le
 
-from cosmo.correction import truncated
-from cosmo.episode import Episode
-from cosmo.errors import require
+from cosmo.correction import Batch, truncated
+from cosmo.episode import Episode, Row
+from cosmo.errors import BadSettings, require
 from cosmo.host.plugins import load_object
 from cosmo.host.ranges import Count, Positive, Share, Weight, check_ranges
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+    from numpy.random import Generator
+    from torch import Tensor
+
+    from cosmo.config import CosmoConfig
+    from cosmo.trainer import CosmoTrainer
 
 
 @dataclass(kw_only=True)
@@ -43,9 +51,9 @@ class Replay:
     tagger_updates: Positive | None = None
     """The tagger's own optimiser steps in each wake step. By default 4, and in a run of finishing tasks 64."""
     half_life: Annotated[float, Ge(1)] = 32.0
-    """For an arm whose priorities fade: they halve in this many wake steps."""
+    """For your own arm's `fading` rule: priorities are to halve in this many wake steps."""
     rehearsal_share: Share = 0.3
-    """For an arm that replays a bug with its error and its fix: the share of drawn bugs."""
+    """For `lucid`: the share of draws that rehearse a fix under a prompt that shows a bug and its error."""
 
     def __post_init__(self) -> None:
         check_ranges(self, Replay)
@@ -97,8 +105,16 @@ def surprise(episode: Episode, rules: Replay) -> float:
     return abs(episode.td)
 
 
-def itself(episode: Episode, rules: Replay, rng: Any) -> list[Episode]:
+def itself(episode: Episode, rules: Replay, rng: "Generator") -> list[Episode]:
     return [episode]
+
+
+class Stateful(Protocol):
+    """What a checkpoint can keep."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -110,22 +126,37 @@ class Arm:
     prunes: Callable[[Episode, Replay], bool] = never  # whether it goes to the Prune Bin first
     dreams: Callable[[Episode, Replay], bool] = never  # whether it is in the Dream Queue
     priority: Callable[[Episode, Replay], float] = equal  # its odds of being drawn
-    rows: Callable[[Episode, Replay, Any], list[Episode]] = itself  # what a draw of it puts in the night's batch
-    # Few arms need these. docs/architecture.md says what each is given.
+    rows: Callable[[Episode, Replay, "Generator"], list[Episode]] = itself  # what a draw adds to the night's batch
+    # Few arms need these. docs/method.md says what each does.
     replay_factor: float | None = None  # in place of the setting
     priority_share: float | None = None  # likewise
-    fading: Callable[..., Any] | None = None  # a factor on each priority, from the episodes' ages
-    review: Callable[..., None] | None = None  # may change a wake step's episodes once they are tagged
-    correction: Callable[..., dict[str, Any]] = truncated  # changes a night batch, for being off-policy
-    writer: Callable[..., Any] | None = None  # makes a function that writes the wake step's programs
-    chooser: Callable[..., Any] | None = None  # may put other prompts in place of the wake step's
-    memory: Callable[[], Any] | None = None  # makes what the arm remembers beside the buffer
+    fading: Callable[["ndarray", Replay], "ndarray"] | None = None
+    review: Callable[[list[Episode], "CosmoTrainer"], None] | None = None
+    correction: Callable[[Batch, "Tensor", "CosmoConfig"], Batch] = truncated
+    writer: Callable[["CosmoTrainer"], Callable[[list[list[int]]], None]] | None = None
+    chooser: Callable[[list[Row], "CosmoTrainer"], list[Row]] | None = None
+    memory: Callable[[], Stateful] | None = None
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.name, str), f"An Arm's first argument is its name, not {self.name!r}")
+        for field in fields(Arm)[1:]:
+            given = getattr(self, field.name)
+            if given is field.default:
+                continue
+            if hasattr(Replay, field.name):
+                Replay(**{field.name: given})  # which checks its range
+            else:
+                require(callable(given), f"An Arm's {field.name} must be a function, not {given!r}: see docs/method.md")
+
+    def setting(self, name: str, rules: Replay) -> float:
+        """Its own `replay_factor` or `priority_share`, or else the run's."""
+        return getattr(rules if getattr(self, name) is None else self, name)
 
     @property
     def has_dream_queue(self) -> bool:
         return self.dreams is not never
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[bytes], "Arm"], tuple[bytes]]:
         """A trainer pickles its settings with each checkpoint, and plain pickle cannot save a lambda."""
         import cloudpickle
 
@@ -137,15 +168,13 @@ def _unpickle(rules: bytes) -> Arm:
 
 
 MAIN_ARMS: dict[str, Arm] = {}
-ABLATIONS: dict[str, dict[str, Arm]] = {}  # by the arm that they change, whose settings they take in a study
-PARENT: dict[str, str] = {}
+PARENT: dict[str, str] = {}  # for each ablation, the arm that it changes, whose settings it takes in a study
 ARMS: dict[str, Arm] = {}  # all of them
 
 
 def register(arm: Arm, parent: str | None = None) -> Arm:
     ARMS[arm.name] = arm
     if parent:
-        ABLATIONS.setdefault(parent, {})[arm.name] = arm
         PARENT[arm.name] = parent
     else:
         MAIN_ARMS[arm.name] = arm
@@ -153,7 +182,7 @@ def register(arm: Arm, parent: str | None = None) -> Arm:
 
 
 register(Arm("grpo", keeps=never))  # no replay at all
-register(Arm("uniform"))  # the paper's baseline
+register(Arm("uniform"))  # replay at random: the kit's baseline
 register(Arm("uniform-nonzero", keeps=has_gradient))
 register(Arm("per", priority=surprise))  # prioritised experience replay
 register(Arm("success", keeps=is_lucky, priority=surprise))
@@ -166,16 +195,18 @@ else:
     ArmLike = str  # what the parsers of command lines and profiles should expect
 
 
-def find_arm(given: Any) -> Arm:
+def find_arm(given: object) -> Arm:
     """From an arm's name, an `Arm`, a bare priority function, or "module:attribute" for one of the last two."""
     if isinstance(given, str) and given in ARMS:
-        return ARMS[given] if ARMS[given].name == given else replace(ARMS[given], name=given)
+        return ARMS[given]
     name = getattr(given, "__name__", "own").strip("<>")
     if isinstance(given, str):
+        require(not re.fullmatch(r"[\w-]+-plus|plus-no-\w+", given), f"the arm {given} is gone: use lucid")
         require(":" in given, f"unknown arm {given!r}: choose one of {', '.join(ARMS)}, or your own as module:name")
         name = given.rpartition(":")[2]
         given = load_object(given)
-    require(isinstance(given, Arm) or callable(given), f"an arm must be an Arm or a function, not {given!r}")
+    if not (isinstance(given, Arm) or callable(given)):
+        raise BadSettings(f"an arm must be an Arm or a function, not {given!r}")
     arm = given if isinstance(given, Arm) else Arm(priority=given)
     # A changed copy of one of the kit's arms must not pass for the original.
     if not arm.name or arm != ARMS.get(arm.name, arm):

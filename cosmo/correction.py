@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from trl import GRPOConfig
 
 Batch = dict[str, Any]  # TRL's padded rows. At night they also have `behaviour_logps`, from when they were written.
 
@@ -27,7 +28,7 @@ def truncated_weight(batch: Batch, logps: "Tensor") -> "Tensor":
     return truncated_ratio(batch, logps).where(batch["advantages"] < 0, 1.0)
 
 
-def truncated(batch: Batch, logps: "Tensor", args: Any) -> Batch:
+def truncated(batch: Batch, logps: "Tensor", args: "GRPOConfig") -> Batch:
     """The changes to a night batch, given its log-probabilities under today's policy."""
     weight = truncated_weight(batch, logps)
     changes = {"advantages": batch["advantages"] * weight, "replay_weights": weight[batch["advantages"] < 0]}

@@ -47,7 +47,7 @@ class ReplayBuffer:
         if priority is None or not 0 <= priority < math.inf:
             raise ValueError(f"The arm {self.arm.name} gave the priority {priority}. It must be finite and at least 0.")
         if self.arm.dreams(episode, self.settings):  # the paper's five-fold replay
-            return priority * (self.arm.replay_factor or self.settings.replay_factor)
+            return priority * self.arm.setting("replay_factor", self.settings)
         return priority
 
     def offer(self, episode: Episode) -> None:
@@ -90,7 +90,7 @@ class ReplayBuffer:
         totals = np.cumsum(self.odds())
         is_uniform = self.arm.priority is equal and not self.arm.has_dream_queue and not self.arm.fading
         if not is_uniform and totals[-1] > 0:
-            by_priority = self.arm.priority_share or self.settings.priority_share
+            by_priority = self.arm.setting("priority_share", self.settings)
             share = int(count * by_priority + self.rng.random())  # rounded without bias
             marks = self.rng.random(share) * totals[-1]
             slots[:share] = np.searchsorted(totals, marks, side="right").clip(max=len(self) - 1)

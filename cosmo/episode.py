@@ -5,6 +5,9 @@ from typing import Any
 
 from cosmo.outcomes import OUTCOMES
 
+Prompt = str | list[dict[str, Any]]  # text, or chat messages
+Row = dict[str, Any]  # of a TRL dataset: a `prompt`, and any other columns
+
 
 @dataclass(slots=True)
 class Episode:
@@ -33,7 +36,7 @@ class Episode:
 
     @property
     def succeeded(self) -> bool:
-        return succeeded(self.outcome, self.reward)
+        return self.outcome == "passed" if self.outcome in OUTCOMES else self.reward > 0
 
     @property
     def scolded(self) -> bool:
@@ -51,7 +54,3 @@ class Episode:
         """One rating among hundreds of episodes barely moves the tagger, so a rated episode takes its own."""
         self.valence = valence if self.rating is None else self.rating
         self.arousal = arousal
-
-
-def succeeded(outcome: object, reward: float) -> bool:
-    return outcome == "passed" if outcome in OUTCOMES else reward > 0

@@ -6,19 +6,23 @@ import uuid
 from collections import deque
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerState
 
 from cosmo.arms import Replay
-from cosmo.episode import Episode, succeeded
+from cosmo.config import CosmoConfig
+from cosmo.episode import Episode
 from cosmo.errors import require
 from cosmo.feedback import report
 from cosmo.model.batches import unpad
 from cosmo.model.rollout import Rollout
 from cosmo.store import episode_log
 from cosmo.store.ratings import task_id_of
+
+if TYPE_CHECKING:
+    from cosmo.trainer import CosmoTrainer
 
 PATIENCE = 10  # wake steps with an empty queue before a warning
 FEWEST, LATEST = 32, 256  # the outputs by which the token limit is judged
@@ -34,7 +38,7 @@ def describe(episode: Episode, fate: str) -> dict[str, Any]:
 class Inspector(TrainerCallback):
     """A trainer's `inspect`. With several processes, all but the log is about this one's buffer."""
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: "CosmoTrainer") -> None:
         self.trainer = trainer
         self._log_id = ""  # two trainers in a notebook often share an output_dir
         self._unlogged: list[dict[str, Any]] = []
@@ -129,7 +133,7 @@ class Inspector(TrainerCallback):
         return describe(episode, self.trainer.buffer.fate(episode)) | {
             "prompt": speller.decode(episode.prompt_ids),
             "text": speller.decode(episode.completion_ids),
-            "outcome": episode.outcome or ("passed" if succeeded(None, episode.reward) else "failed"),
+            "outcome": episode.outcome or ("passed" if episode.succeeded else "failed"),
             "error": str(episode.extra.get("error") or ""),
             "reward": round(episode.reward, 4),
             "replays": episode.replays,
@@ -138,7 +142,7 @@ class Inspector(TrainerCallback):
 
     # While it trains
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_train_begin(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
         self._log_id, self._unlogged = uuid.uuid4().hex, []
         if state.is_world_process_zero:
             report.warn_of_left_out(self.trainer.teacher)
@@ -158,7 +162,7 @@ class Inspector(TrainerCallback):
             if args.episode_log:
                 self._unlogged.append(self._row(episode))
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_step_end(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
         trainer = self.trainer
         if args.episode_log:
             episode_log.append(self._path, state.global_step, self._unlogged, [row.number for row in trainer.replayed])
@@ -170,7 +174,7 @@ class Inspector(TrainerCallback):
         if len(self._cut_off) >= FEWEST:
             self._warn_once("limit", self._limit_warning())
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_train_end(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
         if self._speaks:
             print(f"\n{self.summary()}", file=sys.stderr)
 

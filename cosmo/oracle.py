@@ -1,13 +1,18 @@
 """The positive control: an arm that is told the answers. Where it cannot reach a figure, no other is likely to."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cosmo.arms import Arm, Replay, register
 from cosmo.episode import Episode
 from cosmo.errors import require
 
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
-def attach_references(episodes: list[Episode], trainer: Any) -> None:
+    from cosmo.trainer import CosmoTrainer
+
+
+def attach_references(episodes: list[Episode], trainer: "CosmoTrainer") -> None:
     references = trainer.rollout.column("reference")
     require(not trainer.args.beta, "The arm oracle takes no KL penalty: use beta=0.")
     for row, episode in trainer.rollout.episodes.items():
@@ -20,9 +25,8 @@ def attach_references(episodes: list[Episode], trainer: Any) -> None:
         episode.partner = Episode(episode.prompt_ids, ids, [0.0] * len(ids), 1.0, 1.0, 0.0, number=episode.number)
 
 
-def the_reference(episode: Episode, rules: Replay, rng: Any) -> list[Episode]:
-    assert episode.partner
-    return [episode.partner]
+def the_reference(episode: Episode, rules: Replay, rng: "Generator") -> list[Episode]:
+    return [episode.partner or episode]  # one from another arm's checkpoint has none
 
 
 register(Arm("oracle", review=attach_references, rows=the_reference))

@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import Trainer, TrainerCallback
+from torch import Tensor, nn
+from torch.utils.data import Dataset, Sampler
+from transformers import Trainer, TrainerCallback, TrainerState
 from trl import GRPOConfig, GRPOTrainer
-from trl.data_utils import is_conversational
+from trl.trainer.grpo_trainer import RewardFunc
 from trl.trainer.utils import split_tensor_dict
 
 from cosmo.arms import find_arm, never
 from cosmo.config import CosmoConfig
 from cosmo.correction import Batch, loss_mask, truncated_weight
 from cosmo.dream_queue import ReplayBuffer
-from cosmo.episode import Episode, succeeded
+from cosmo.episode import Episode, Prompt, Row
 from cosmo.feedback.matching import RatingsLike
 from cosmo.feedback.teacher import Teacher
 from cosmo.inspector import Inspector
@@ -43,8 +44,8 @@ class CosmoTrainer(GRPOTrainer):
 
     def __init__(
         self,
-        model: Any,
-        reward_funcs: Any = None,
+        model: str | nn.Module,
+        reward_funcs: RewardFunc | list[RewardFunc] | None = None,
         args: GRPOConfig | None = None,
         *more: Any,
         ratings: RatingsLike | None = None,
@@ -62,7 +63,7 @@ class CosmoTrainer(GRPOTrainer):
         self.engine = Engine(self, super()._get_per_token_logps_and_entropies)
         self.writer = self.arm.writer(self) if self.arm.writer else None
         self.choosers = [self.arm.chooser] if self.arm.chooser else []
-        self.memory = self.arm.memory() if self.arm.memory else None
+        self.memory: Any = self.arm.memory() if self.arm.memory else None  # of the arm's own type
         self.scale = RewardScale(self.reward_weights, self.args.reward_range)
         width = causal_lm(self.model).get_output_embeddings().weight.shape[1]
         self.tagger = Tagger(width, self.args.seed + rank, self.args.tagger_updates)
@@ -72,7 +73,7 @@ class CosmoTrainer(GRPOTrainer):
         self.new_episodes: list[Episode] = []  # of the latest wake step, for callbacks
         self.replayed: list[Episode] = []  # in the latest night, for callbacks
         self._scores: Scores | None = None
-        self._prompt_sampler: Any = None
+        self._prompt_sampler: Sampler[int] | None = None
         self.teacher = Teacher(self, ratings)
         self.inspect = Inspector(self)
         self.add_callback(_Hooks(self))
@@ -80,7 +81,7 @@ class CosmoTrainer(GRPOTrainer):
 
     # The method
 
-    def _generate_and_score_completions(self, inputs: Any) -> Batch:
+    def _generate_and_score_completions(self, inputs: list[Row]) -> Batch:
         """Wake: TRL samples a group of programs for each prompt, and grades them."""
         for choose in self.choosers if self.model.training else []:
             inputs = choose(inputs, self)
@@ -123,7 +124,7 @@ class CosmoTrainer(GRPOTrainer):
         steps = self.state.global_step + 1 + self.night_steps_taken + self.teacher.steps_taken
         self._log_cosmo({**self.buffer.metrics(), "optimizer_steps": steps})
 
-    def _night_loss(self, model: Any, batch: Batch) -> Tensor:
+    def _night_loss(self, model: nn.Module, batch: Batch) -> Tensor:
         """TRL's loss, on rows that are first weighted by how far the policy has moved since it wrote them."""
         scores = self.engine.score(model, batch)
         now = self.engine.score_quietly(self.model, batch)[0] if self.engine.has_dropout else scores[0].detach()
@@ -150,33 +151,12 @@ class CosmoTrainer(GRPOTrainer):
             return self.engine.sample_as_stock(self.model, super()._generate_single_turn, prompt_ids, *args, **kwargs)
         return self.rollout.token_ids(), None, None
 
-    def _calculate_rewards(self, *columns: Any) -> Tensor:
-        rows = [row for row in range(len(columns[0])) if row not in self.rollout.graded]  # none is graded twice
-        self._grade(rows, *([column[row] for row in rows] for column in columns))
-        for name, values in self.rollout.extras().items():
-            self._pending_extra_logs[name] += values
-        return self.rollout.rewards.flatten(0, 1)
+    def _calculate_rewards(self, *columns: list[Any]) -> Tensor:
+        self.rollout.rewards = super()._calculate_rewards(*columns)
+        self.rollout.extras = dict(self._pending_extra_logs)
+        return self.rollout.rewards
 
-    def _grade(self, rows: list[int], *columns: Any) -> None:
-        earlier: Any = self._pending_extra_logs  # type: ignore[has-type]
-        self._pending_extra_logs: Any = defaultdict(list)  # so that what these rows log can be told apart
-        self.rollout.add_rewards(rows, super()._calculate_rewards(*columns), self._pending_extra_logs)
-        self._pending_extra_logs = earlier
-
-    def grade_early(self, rows: list[int]) -> dict[int, bool]:
-        """For an arm's `writer`: grade these rows before the rest are written, and say which have succeeded."""
-        inputs = [self.rollout.inputs[row] for row in rows]
-        ids = [self.rollout.completions[row].ids for row in rows]
-        texts = self.processing_class.batch_decode(ids, skip_special_tokens=True)
-        if is_conversational(inputs[0]):
-            texts = [[{"role": "assistant", "content": text}] for text in texts]
-        self._grade(rows, inputs, [row["prompt"] for row in inputs], texts, ids)
-        outcomes = self.rollout.column("outcome")
-        rewards = self.scale(self.rollout.rewards)[self.accelerator.process_index].tolist()
-        graded = zip(sorted(self.rollout.graded), rewards, strict=True)
-        return {row: succeeded(outcomes.get(row), reward) for row, reward in graded}
-
-    def tokenize(self, prompt: Any) -> list[int]:
+    def tokenize(self, prompt: Prompt) -> list[int]:
         """For an arm's `review`: a prompt's tokens, as TRL would make them."""
         return self._tokenize_prompts([prompt])[0][0]
 
@@ -192,7 +172,7 @@ class CosmoTrainer(GRPOTrainer):
         rollout.batch = batch | {"sampled_entropies": entropies}
         written = rollout.batch | {"behaviour_logps": logps.clone()}
         written["behaviour_logps"][list(rollout.branched)] = 0.0  # tokens that an arm chose were certain
-        rewards = self.scale(rollout.rewards)
+        rewards = self.scale(rollout.rewards).view(self.accelerator.num_processes, -1)
         groups = rewards.reshape(-1, self.num_generations)  # a group may span processes
         tds = (groups - groups.nanmean(dim=1, keepdim=True)).view_as(rewards)
         rollout.make_episodes(written, rewards[rank], tds[rank], self.state.global_step + 1)
@@ -222,7 +202,7 @@ class CosmoTrainer(GRPOTrainer):
             self._clip_grad_norm(model)
         self.optimizer.step()
 
-    def _prepare_inputs(self, batch: Any) -> Batch:
+    def _prepare_inputs(self, batch: Batch | list[Row]) -> Batch:
         if isinstance(batch, dict) and "behaviour_logps" in batch:  # TRL's own would sample new rows
             return Trainer._prepare_inputs(self, batch)
         earlier = self.rollout
@@ -232,13 +212,13 @@ class CosmoTrainer(GRPOTrainer):
         self._buffered_inputs = split_tensor_dict(self.rollout.batch, self.args.steps_per_generation)  # unshuffled
         return self._buffered_inputs[self._step % self.args.steps_per_generation]
 
-    def _compute_loss(self, model: Any, inputs: Batch) -> Tensor:
+    def _compute_loss(self, model: nn.Module, inputs: Batch) -> Tensor:
         if "behaviour_logps" in inputs:
             return self._night_loss(model, inputs)
         fast = self.engine.fast_scoring and self.model.training
         return self._stock_loss(model, inputs, self.engine.score(model, inputs) if fast else None)
 
-    def _stock_loss(self, model: Any, inputs: Batch, scores: Scores | None) -> Tensor:
+    def _stock_loss(self, model: nn.Module, inputs: Batch, scores: Scores | None) -> Tensor:
         """TRL's loss asks for the scores itself, and the method below then hands it these."""
         self._scores = scores
         try:
@@ -255,11 +235,11 @@ class CosmoTrainer(GRPOTrainer):
         for name, value in metrics.items():
             self._metrics["train"][f"cosmo/{name}"].append(value)
 
-    def _get_train_sampler(self, dataset: Any = None) -> Any:
+    def _get_train_sampler(self, dataset: Dataset[Row] | None = None) -> Sampler[int] | None:
         self._prompt_sampler = super()._get_train_sampler(dataset)
         return self._prompt_sampler
 
-    def _save_checkpoint(self, model: Any, trial: Any) -> None:
+    def _save_checkpoint(self, model: nn.Module, trial: object) -> None:
         checkpoints.save(self, Path(self._get_output_dir(trial), f"checkpoint-{self.state.global_step}"))
         super()._save_checkpoint(model, trial)
 
@@ -277,12 +257,12 @@ class _Hooks(TrainerCallback):
     def __init__(self, trainer: CosmoTrainer) -> None:
         self.trainer = trainer
 
-    def on_train_begin(self, args: Any, state: Any, *more: Any, **kwargs: Any) -> None:
+    def on_train_begin(self, args: CosmoConfig, state: TrainerState, *_: object, **__: object) -> None:
         self.trainer.teacher.begin()
         # TRL does not save its sampler's generator, so on resuming it is taken through the finished epochs.
         if self.trainer._prompt_sampler is not None:
             for _ in range(int(state.epoch or 0)):
                 next(iter(self.trainer._prompt_sampler))
 
-    def on_optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+    def on_optimizer_step(self, *_: object, **__: object) -> None:
         self.trainer._dream()

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cosmo.arms import ARMS, Replay
+from cosmo.arms import ARMS, Arm, Replay
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode
 from cosmo.outcomes import OUTCOMES
@@ -36,7 +36,6 @@ SURPRISE, DULL_SUCCESS, EXPLORING = episode(1.5, 1, 1), episode(0, 1, 0.1), epis
         ("no-valence", "kept kept kept pruned kept", 1.5),
         ("no-arousal", "dream dream kept kept kept", 10.5),
         ("replay-2", "dream kept kept pruned kept", 4.2),
-        ("cosmocore-plus", "dream ignored kept kept kept", 10.5),
         ("no-pruning", "dream kept kept kept kept", 10.5),
     ],
 )
@@ -122,18 +121,11 @@ def test_the_buffer_the_statistics_and_the_figures_need_no_torch():
 
 
 def test_ageing_halves_a_priority_in_32_steps():
-    buffer = ReplayBuffer(ARMS["uniform-nonzero-plus"], Replay(priority_share=1))
+    buffer = ReplayBuffer(Arm(fading=lambda ages, rules: 2 ** (-ages / rules.half_life)), Replay(priority_share=1))
     for step in (1, 33, 65):
         buffer.offer(replace(SURPRISE, step=step))
     buffer.draw(7000)
     assert [one.replays / 1000 for one in buffer.episodes] == pytest.approx([1, 2, 4], rel=0.1)
-
-
-def test_retention_rehearses_dull_successes_and_drops_dull_failures():
-    buffer = ReplayBuffer(ARMS["cosmocore-plus"], Replay())
-    for one in (DULL_FAILURE, DULL_SUCCESS):
-        buffer.offer(replace(one))
-    assert [(row.succeeded, row.replay_advantage) for row in buffer.draw(2)] == [(True, 0.5)] * 2
 
 
 def test_shuffled_tags_are_the_same_tags_on_other_episodes_and_direct_ones_are_the_targets():

@@ -9,8 +9,7 @@ import toy
 from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
-from test_plus import Recorder
-from test_trainer import Kill
+from toy import Kill, Recorder
 
 from cosmo.lucid.search import tree
 

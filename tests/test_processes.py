@@ -10,7 +10,6 @@ import pytest
 import torch
 import toy
 
-from cosmo.compat.runs import read_run
 from cosmo.run.record import Record
 from cosmo.run.settings import Run
 from cosmo.run.setup import trainer_config
@@ -34,7 +33,7 @@ def launch(*arguments):
 def test_processes_whose_buffers_differ_end_with_equal_weights(tmp_path):
     launch(Path(__file__).with_name("two_processes.py"), tmp_path)
     untrained = toy.weights(toy.trainer(tmp_path))
-    for name in ("cosmocore-True", "cosmocore-plus-True", "success-True", "success-False"):
+    for name in ("cosmocore-True", "success-True", "success-False"):
         first, second = (torch.load(tmp_path / f"{name}-{rank}.pt") for rank in (0, 1))
         assert first["buffer"] != second["buffer"] and bool(second["buffer"]) == (name == "cosmocore-True")
         assert torch.equal(first["weights"], second["weights"]) and not torch.equal(first["weights"], untrained)
@@ -59,7 +58,7 @@ def test_cosmo_train_makes_one_run_of_both_processes(tmp_path):
     launch("-m", "cosmo", "train", "--benchmark", "miniworld", *small, "--out", tmp_path)
     (run,) = (tmp_path / "runs").iterdir()
     episodes = [record.fields for record in read_records(run / "episodes.jsonl.gz")]
-    assert len(episodes) == read_run(run)["counts"]["executions"] == 3 * 16 * 2
+    assert len(episodes) == Record.read(run).counts.executions == 3 * 16 * 2
     assert {episode["process"] for episode in episodes} == {0, 1}
 
 

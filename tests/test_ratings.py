@@ -91,7 +91,7 @@ def test_passing_programs_that_are_rated_down_become_unlikely(tmp_path, grader, 
     assert json.loads((taught / "run.json").read_text())["counts"]["optimizer_steps"] >= 4 * 5
 
 
-@pytest.mark.parametrize("arm", ["cosmocore", "grpo", "oracle", "cosmocore-plus", "lucid"])
+@pytest.mark.parametrize("arm", ["cosmocore", "grpo", "oracle", "lucid"])
 def test_a_rating_beats_the_reward_under_any_arm(tmp_path, arm):
     """The reward likes "a", which is also the oracle's reference. The two long answers are never sampled."""
     ratings = [("bb", "a", -1), ("cab", "f", 1), ("eb", "abcde", -1), ("dddd", "fedcb", 0.5)]

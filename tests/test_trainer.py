@@ -13,7 +13,7 @@ from transformers.integrations.integration_utils import INTEGRATION_TO_CALLBACK
 from trl import GRPOConfig, GRPOTrainer
 
 from cosmo import CosmoConfig, CosmoTrainer
-from cosmo.arms import ABLATIONS, MAIN_ARMS, PARENT
+from cosmo.arms import MAIN_ARMS, PARENT
 from cosmo.model.batches import unpad
 
 
@@ -115,19 +115,12 @@ def test_held_out_tasks_never_enter_the_buffer(tmp_path):
     assert [6] * 4 not in [episode.prompt_ids for episode in run.buffer.episodes]
 
 
-class Kill(TrainerCallback):
-    def on_step_end(self, args, state, control, **kwargs):
-        if state.global_step == 6:
-            raise KeyboardInterrupt
-
-
 @pytest.mark.parametrize("save_steps", [3, 4])  # at the end of an epoch, and inside the second
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, save_steps):
     options = {"max_steps": 9, "save_strategy": "steps", "save_steps": save_steps, "buffer_capacity": 20}
-    options |= {"arm": "cosmocore-plus", "reward": toy.has_a_with_repairs} if save_steps == 4 else {}
     whole = toy.trained(tmp_path / "whole", **options)
     with pytest.raises(KeyboardInterrupt):
-        toy.trained(tmp_path / "cut", extra={"callbacks": [Kill()]}, **options)
+        toy.trained(tmp_path / "cut", extra={"callbacks": [toy.Kill()]}, **options)
     resumed = toy.trainer(tmp_path / "cut", **options)
     resumed.train(resume_from_checkpoint=True)
     assert torch.equal(toy.weights(resumed), toy.weights(whole))
@@ -153,7 +146,7 @@ def test_every_arm_learns_at_an_equal_budget(tmp_path, arm):
     assert toy.share_starting_with_a(run) > 0.6
     assert len(graded) == 30 * 8
     assert {int(state["step"]) for state in run.optimizer.state.values()} == {30 if arm == "grpo" else 120}
-    assert (run.buffer.counts["dream"] > 0) == (arm in ("cosmocore", "cosmocore-plus", "lucid"))
+    assert (run.buffer.counts["dream"] > 0) == (arm in ("cosmocore", "lucid"))
 
 
 def test_an_empty_buffer_still_takes_its_night_steps(tmp_path):
@@ -210,8 +203,7 @@ def test_night_steps_leave_the_entropy_controller_alone(tmp_path):
     assert toy.trained(tmp_path, **options).entropy_coef == pytest.approx(4 * 0.01)
 
 
-@pytest.mark.parametrize("plus", [False, True])
-def test_swapping_the_class_is_the_whole_change(tmp_path, plus):
+def test_swapping_the_class_is_the_whole_change(tmp_path):
     """A plain GRPOConfig, a conversational dataset, a KL penalty, and several rewards of which one gives None."""
 
     def length(completions, **_):
@@ -224,9 +216,8 @@ def test_swapping_the_class_is_the_whole_change(tmp_path, plus):
     tokenizer.chat_template = "{% for message in messages %}{{ message.content }}f{% endfor %}"
     rows = [{"prompt": [{"role": "user", "content": text}], "scored": text == "a"} for text in ("a", "bc", "d", "ee")]
     extra = {"processing_class": tokenizer, **toy.lora()}
-    kind = {"arm": "cosmocore-plus"} if plus else {"config": GRPOConfig}
     run = toy.trained(
-        tmp_path, reward=[length, sometimes], dataset=Dataset.from_list(rows), extra=extra, beta=0.05, **kind
+        tmp_path, reward=[length, sometimes], dataset=Dataset.from_list(rows), extra=extra, beta=0.05, config=GRPOConfig
     )
     assert isinstance(run, CosmoTrainer) and run.night_steps_taken == 12
     assert {min(e.reward for e in run.buffer.episodes), max(e.reward for e in run.buffer.episodes)} == {-1, 1}
@@ -279,7 +270,7 @@ ABLATING = {"reward": toy.has_a_with_repairs, "per_device_train_batch_size": 8, 
 
 @pytest.fixture(scope="module")
 def parents(tmp_path_factory):
-    return {arm: toy.weights(toy.trained(tmp_path_factory.mktemp(arm), arm=arm, **ABLATING)) for arm in ABLATIONS}
+    return {arm: toy.weights(toy.trained(tmp_path_factory.mktemp(arm), arm=arm, **ABLATING)) for arm in ["cosmocore"]}
 
 
 @pytest.mark.parametrize("arm", ["ppo-clip", "no-correction"])

@@ -4,7 +4,7 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast, TrainerCallback
 
 from cosmo import CosmoConfig, CosmoTrainer
 from cosmo.model import sampler
@@ -86,6 +86,25 @@ def trained(folder, **options):
     result = trainer(folder, **options)
     result.train()
     return result
+
+
+class Kill(TrainerCallback):
+    def on_step_end(self, args, state, control, **kwargs):
+        if state.global_step == 6:
+            raise KeyboardInterrupt
+
+
+class Recorder(TrainerCallback):
+    """Trains, and keeps every new episode and every replayed row."""
+
+    def __init__(self, trainer):
+        self.trainer, self.episodes, self.nights = trainer, [], []
+        trainer.add_callback(self)
+        trainer.train()
+
+    def on_step_end(self, *args, **kwargs):
+        self.episodes += self.trainer.new_episodes
+        self.nights += self.trainer.replayed
 
 
 def weights(of):

@@ -31,7 +31,7 @@ assert set(rated.inspect.episodes()["process"]) == {0, 1} and rated.inspect.rati
 first, second = rated.accelerator.gather(toy.weights(rated)[None])
 assert rated.teacher.logged and torch.equal(first, second)
 
-for arm, fast in (("cosmocore", True), ("cosmocore-plus", True), ("success", True), ("success", False)):
+for arm, fast in (("cosmocore", True), ("success", True), ("success", False)):
     options = {
         "arm": arm,
         "fast_paths": fast,

@@ -1,3 +1,1 @@
 """What keeps programs that were written for an earlier release working. Nothing else in the kit needs it."""
-
-from cosmo.compat import paths, switches  # noqa: F401

@@ -10,17 +10,19 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from cosmo.episode import Prompt, Row
 from cosmo.errors import require
 from cosmo.store.ratings import Rated, is_rating, read_rated, task_id_of
 
 #: A ratings file, or rows that each have a `prompt`, a `completion` and a `rating`.
 RatingsLike: TypeAlias = str | PathLike[str] | pd.DataFrame | Iterable[Mapping[str, Any] | Rated]
+Datasets: TypeAlias = Iterable[Row] | dict[str, Iterable[Row]] | None
 HELD_OUT = "the task is held out, so it must never be trained on"
 UNKNOWN = "there is no such training task"
 AMBIGUOUS = "several prompts share the task_id; give each its own, or drop that column"
 
 
-def match(ratings: RatingsLike | None, train_dataset: Any, eval_dataset: Any) -> list[Rated]:
+def match(ratings: RatingsLike | None, train_dataset: Iterable[Row], eval_dataset: Datasets) -> list[Rated]:
     """Each rating, with its prompt or with the reason why it is left out."""
     if ratings is None:
         return []
@@ -39,20 +41,20 @@ def match(ratings: RatingsLike | None, train_dataset: Any, eval_dataset: Any) ->
     return [replace(one, left_out=HELD_OUT) if _prompt_key(one.prompt) in unseen else one for one in given]
 
 
-def _rows(data: Any) -> Iterator[dict[str, Any]]:
+def _rows(data: Datasets) -> Iterator[Row]:
     """Of a dataset, or a dict of them. A streamed one may have no end, so it gives none."""
     for dataset in data.values() if isinstance(data, dict) else [data]:
-        if hasattr(dataset, "__len__"):
+        if isinstance(dataset, Sized):
             yield from dataset
 
 
-def _prompt_key(prompt: Any) -> str:
+def _prompt_key(prompt: object) -> str:
     return json.dumps(prompt, sort_keys=True, default=str)
 
 
-def _by_task_id(rated: list[Rated], train_dataset: Any, eval_dataset: Any) -> list[Rated]:
+def _by_task_id(rated: list[Rated], train_dataset: Iterable[Row], eval_dataset: Datasets) -> list[Rated]:
     wanted, unseen = {one.task_id for one in rated}, {task_id_of(row) for row in _rows(eval_dataset)}
-    prompts: dict[str, dict[str, Any]] = defaultdict(dict)  # each task's different prompts
+    prompts: dict[str, dict[str, Prompt]] = defaultdict(dict)  # each task's different prompts
     for row in train_dataset:
         task_id = task_id_of(row)
         if task_id in wanted:

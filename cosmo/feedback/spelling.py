@@ -5,7 +5,7 @@ teach the policy to end the same answer another way.
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from accelerate.utils import send_to_device
@@ -13,13 +13,16 @@ from accelerate.utils import send_to_device
 from cosmo.episode import Episode
 from cosmo.model.batches import night_batch, unpad
 
+if TYPE_CHECKING:
+    from cosmo.trainer import CosmoTrainer
+
 
 def log_probability(spellings: list[Episode]) -> float:
     return float(np.logaddexp.reduce([sum(row.logps) for row in spellings]))
 
 
 class Speller:
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: "CosmoTrainer") -> None:
         self.trainer = trainer
         self.tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
         self.stops = trainer.args.stop_strings or []

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from accelerate.utils import broadcast_object_list, gather_object
 
@@ -20,6 +20,9 @@ from cosmo.feedback.spelling import Speller
 from cosmo.model.rollout import Rollout
 from cosmo.store.ratings import Rated
 
+if TYPE_CHECKING:
+    from cosmo.trainer import CosmoTrainer
+
 Answer = tuple[tuple[int, ...], str]  # a prompt's tokens, and the gist of what followed
 MOST_LOGGED = 64  # a reward function may rate every answer, so only its latest stay in the lessons
 MOST_REPEATS = 8
@@ -29,7 +32,7 @@ UNWRITABLE = "this model's tokenizer cannot write the answer"
 class Teacher:
     """Every process holds the same ratings and takes the same lessons, which keeps them in step."""
 
-    def __init__(self, trainer: Any, ratings: RatingsLike | None) -> None:
+    def __init__(self, trainer: "CosmoTrainer", ratings: RatingsLike | None) -> None:
         self.speller = Speller(trainer)
         self.given: dict[Answer, Rated] = {}
         self.left_out: list[Rated] = []

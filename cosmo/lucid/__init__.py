@@ -3,12 +3,16 @@
 from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cosmo.arms import COSMOCORE, Arm, Replay, register, surprise
 from cosmo.episode import Episode
 from cosmo.lucid import focus, library
 from cosmo.lucid.memory import Memory
+
+if TYPE_CHECKING:
+    from cosmo.lucid.search import Searcher
+    from cosmo.trainer import CosmoTrainer
 
 ADDITIONS = ("library", "repairs", "search", "focus")
 FLOOR = 1.0  # added to every priority, so that the whole library is rehearsed
@@ -23,7 +27,7 @@ def extend(arm: Arm, name: str, additions: Collection[str] = ADDITIONS) -> Arm:
     return with_library(arm, "repairs" in additions) if "library" in additions else arm
 
 
-def searcher(trainer: Any) -> Any:
+def searcher(trainer: "CosmoTrainer") -> "Searcher":
     from cosmo.lucid.search import Searcher  # it needs torch
 
     return Searcher(trainer)

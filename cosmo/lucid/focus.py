@@ -1,13 +1,16 @@
 """Spending a wake step's programs on tasks that are neither solved nor hopeless."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from cosmo.lucid.memory import Row
+from cosmo.episode import Row
+
+if TYPE_CHECKING:
+    from cosmo.trainer import CosmoTrainer
 
 HOPELESS = 64  # failures, after which a task gets only its own turns
 
 
-def unsolved_first(inputs: list[Row], trainer: Any) -> list[Row]:
+def unsolved_first(inputs: list[Row], trainer: "CosmoTrainer") -> list[Row]:
     """A solved task gives its turn to the unsolved one that has had the fewest tries. The library rehearses it."""
     memory, size = trainer.memory, trainer.num_generations
     if len(inputs) % size:

@@ -1,14 +1,19 @@
 """Replaying, in place of an episode, the program with which the policy once passed that task."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cosmo.arms import Replay
 from cosmo.episode import Episode
 from cosmo.errors import require
 
+if TYPE_CHECKING:
+    from numpy.random import Generator
 
-def remember(episodes: list[Episode], trainer: Any) -> None:
+    from cosmo.trainer import CosmoTrainer
+
+
+def remember(episodes: list[Episode], trainer: "CosmoTrainer") -> None:
     """Note each episode in the memory. Of a group's passes, the likeliest comes first and so is the one kept."""
     rollout = trainer.rollout
     written = {row: rollout.completions.get(row, episode) for row, episode in rollout.episodes.items()}
@@ -16,7 +21,7 @@ def remember(episodes: list[Episode], trainer: Any) -> None:
         trainer.memory.note(rollout.inputs[row], rollout.episodes[row], written[row].logps)
 
 
-def attach_fixes(episodes: list[Episode], trainer: Any, repairs: bool) -> None:
+def attach_fixes(episodes: list[Episode], trainer: "CosmoTrainer", repairs: bool) -> None:
     """Give each episode its task's fix as a partner, if there is one yet."""
     require(not trainer.args.beta, "The arm lucid takes no KL penalty: use beta=0.")
     remember(episodes, trainer)
@@ -31,7 +36,7 @@ def attach_fixes(episodes: list[Episode], trainer: Any, repairs: bool) -> None:
             episode.partner = replace(fix, number=case.fix_number, repair_prompt_ids=case.repair_prompt_ids)
 
 
-def _note_repair_prompts(trainer: Any) -> None:
+def _note_repair_prompts(trainer: "CosmoTrainer") -> None:
     """One for each group, since a large model pays for every distinct prompt."""
     rollout, size = trainer.rollout, trainer.num_generations
     prompts = rollout.column("repair_prompt")
@@ -52,9 +57,8 @@ def is_first_pass(episode: Episode) -> bool:
     return episode.partner is not None and episode.partner.number == episode.number
 
 
-def the_fix(episode: Episode, rules: Replay, rng: Any) -> list[Episode]:
-    fix = episode.partner
-    assert fix
+def the_fix(episode: Episode, rules: Replay, rng: "Generator") -> list[Episode]:
+    fix = episode.partner or episode  # one from another arm's checkpoint may have none
     if fix.repair_prompt_ids and rng.random() < rules.rehearsal_share:
         return [replace(fix, prompt_ids=fix.repair_prompt_ids)]
     return [fix]

@@ -4,9 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from cosmo.episode import Episode
-
-Row = dict[str, Any]  # of the training data
+from cosmo.episode import Episode, Row
 
 
 @dataclass

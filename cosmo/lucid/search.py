@@ -7,13 +7,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from cosmo.model.draws import draw_tokens
 from cosmo.model.engine import shapes_sampling
+
+if TYPE_CHECKING:
+    from cosmo.trainer import CosmoTrainer
 
 LEAST = 1e-9  # rounding must not close a path that is only unlikely
 
@@ -44,7 +47,7 @@ def tree(failures: Sequence[tuple[list[int], list[float]]]) -> Node:
 
 
 class Searcher:
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: "CosmoTrainer") -> None:
         self.trainer = trainer
         args = trainer.args
         if args.use_vllm or trainer.tools or trainer.rollout_func or shapes_sampling(args):

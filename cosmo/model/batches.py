@@ -7,8 +7,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from cosmo.correction import Batch
-from cosmo.correction import loss_mask as loss_mask
-from cosmo.correction import truncated_weight as truncated_weight  # where release 0.1 had it
 from cosmo.episode import Episode
 
 

@@ -1,17 +1,18 @@
 """One wake step's rows, on their way from TRL's prompts to the buffer's episodes."""
 
 import json
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from cosmo.correction import Batch, loss_mask
-from cosmo.episode import Episode
+from cosmo.episode import Episode, Row
 from cosmo.model.batches import pad, unpad
 from cosmo.model.decode import Completion
 from cosmo.outcomes import OUTCOMES
 
+_T = TypeVar("_T")
 _NOT_KEPT = ("repair_prompt", "reference")  # long texts for an arm's `review`, which an episode's log can do without
 
 
@@ -34,47 +35,28 @@ class RewardScale:
 
 
 class Rollout:
-    """All that the trainer must remember between TRL's calls within a step. Each step gets a new one.
+    """All that the trainer must remember between TRL's calls while it samples and grades one batch."""
 
-    An arm may write and grade some rows before the others, so everything is kept by row.
-    """
-
-    def __init__(self, inputs: list[dict[str, Any]]) -> None:
+    def __init__(self, inputs: list[Row]) -> None:
         self.inputs = inputs
-        self.completions: dict[int, Completion] = {}  # only where the kit's engine wrote them
+        self.completions: dict[int, Completion] = {}  # by row, only where the kit's engine wrote them
         self.hidden: dict[int, Tensor] = {}  # only on its fast path
         self.branched: set[int] = set()  # rows whose tokens an arm chose
-        self.graded: list[int] = []  # rows, in the order in which they were graded
+        self.rewards = torch.empty(0)  # a row for each program of every process, and a column for each reward function
+        self.extras: dict[str, list[Any]] = {}  # what this process's reward functions gave to `log_extra`
         self.episodes: dict[int, Episode] = {}
         self.batch: Batch = {}
-        self._rewards: list[Tensor] = []  # each [processes, rows, reward functions]
-        self._extras: dict[str, list[Any]] = {}
 
     def add_completions(self, rows: list[int], completions: list[Completion], hidden: Tensor | None) -> None:
+        """An arm's `writer` may write some rows before the others."""
         self.completions |= zip(rows, completions, strict=True)
         if hidden is not None:
             self.hidden |= zip(rows, hidden, strict=True)
 
-    def add_rewards(self, rows: list[int], gathered: Tensor, extras: dict[str, list[Any]]) -> None:
-        """TRL gathers every process's rewards. `extras` is what was given to `log_extra` in this one."""
-        self.graded += rows
-        self._rewards.append(gathered.unflatten(0, (-1, len(rows))))
-        for name, values in extras.items():
-            self._extras.setdefault(name, []).extend(values)
-
-    @property
-    def rewards(self) -> Tensor:
-        """[processes, graded rows, reward functions]"""
-        return torch.cat(self._rewards, dim=1)[:, torch.tensor(self.graded).argsort()]
-
     def column(self, name: str) -> dict[int, Any]:
         """What was logged under this name, by row. It is empty unless there was a value for each."""
-        values = self._extras.get(name, [])
-        return dict(zip(self.graded, values, strict=True)) if len(values) == len(self.graded) else {}
-
-    def extras(self) -> dict[str, list[Any]]:
-        """In the order of the rows, for TRL's own log."""
-        return {name: _in_order(self.column(name)) or values for name, values in self._extras.items()}
+        values = self.extras.get(name, [])
+        return dict(enumerate(values)) if len(values) == len(self.inputs) else {}
 
     def token_ids(self) -> list[list[int]]:
         return [completion.ids for completion in _in_order(self.completions)]
@@ -101,7 +83,7 @@ class Rollout:
         for name, key in (("ref_logps", "ref_per_token_logps"), ("tool_mask", "tool_mask")):
             if key in batch:
                 columns[name] = unpad(batch[key], mask)
-        logged = {name: self.column(name) for name in self._extras if name not in _NOT_KEPT}
+        logged = {name: self.column(name) for name in self.extras if name not in _NOT_KEPT}
         for row in (rewards.isfinite() & written.any(dim=1)).nonzero()[:, 0].tolist():
             extra = {name: values[row] for name, values in logged.items() if values}
             extra = json.loads(json.dumps(extra, default=str))  # a checkpoint can hold only plain values
@@ -115,7 +97,7 @@ class Rollout:
             )
 
 
-def _in_order(by_row: dict[int, Any]) -> list[Any]:
+def _in_order(by_row: dict[int, _T]) -> list[_T]:
     return [by_row[row] for row in sorted(by_row)]
 
 

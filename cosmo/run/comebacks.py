@@ -1,12 +1,13 @@
 """Posing a policy's own latest failures to it again, with their errors. Every arm of a run gets this alike."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from cosmo.episode import Row
 from cosmo.outcomes import Failure
 from cosmo.run.journal import Journal
 from cosmo.tasks.benchmark import AnyTask
 from cosmo.tasks.prompts import Prompter
+from cosmo.trainer import CosmoTrainer
 
 
 class LatestFailures:
@@ -16,7 +17,7 @@ class LatestFailures:
         self.tasks = {task.task_id: task for task in tasks}
         self.prompter, self.journal = prompter, journal
 
-    def __call__(self, inputs: list[dict[str, Any]], trainer: Any) -> list[dict[str, Any]]:
+    def __call__(self, inputs: list[Row], trainer: CosmoTrainer) -> list[Row]:
         size, rows = trainer.num_generations, list(inputs)
         places = [start for start in range(0, len(rows), size) if rows[start]["is_repair"]]
         for start, failure in zip(places, self._failures(trainer), strict=False):
@@ -24,7 +25,7 @@ class LatestFailures:
             rows[start : start + size] = [rows[start] | {"prompt": prompt, "task_id": failure.task_id}] * size
         return rows
 
-    def _failures(self, trainer: Any) -> list[Failure]:
+    def _failures(self, trainer: CosmoTrainer) -> list[Failure]:
         """One for each task that had any."""
         logged = [episode.extra for episode in trainer.new_episodes]
         if not logged:  # the run has just resumed

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerState
 
+from cosmo.config import CosmoConfig
 from cosmo.feedback.report import verdict
 from cosmo.inspector import describe
 from cosmo.run.record import Point
@@ -42,10 +43,10 @@ class Journal(TrainerCallback):
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
-    def on_step_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_step_begin(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
         self._step_began = time.process_time()
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_step_end(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
         self.trainer_seconds += time.process_time() - self._step_began
         buffer = self.trainer.buffer
         for episode in self.trainer.new_episodes:
@@ -54,11 +55,13 @@ class Journal(TrainerCallback):
         for curve, point in self.after_step(state.global_step).items():
             self._write(curve, point.model_dump())
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **kwargs: Any) -> None:
+    def on_log(
+        self, args: CosmoConfig, state: TrainerState, control: object, logs: dict[str, float], **_: object
+    ) -> None:
         if "train_runtime" not in logs:
             self._write("metrics", {"step": state.global_step, **logs})
 
-    def on_save(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+    def on_save(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
         self.trainer.accelerator.wait_for_everyone()
         if state.is_world_process_zero:
             sizes = {path.name: path.stat().st_size for path in self.work.glob("journal-*.jsonl")}
@@ -97,6 +100,6 @@ class Journal(TrainerCallback):
     def _path(self, process: int) -> Path:
         return self.work / f"journal-{process}.jsonl"
 
-    def _write(self, kind: str, value: Any) -> None:
+    def _write(self, kind: str, value: object) -> None:
         with self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps([kind, value]) + "\n")

@@ -1,4 +1,4 @@
-"""Measuring a policy on held-out tasks. docs/metrics.md defines each measure."""
+"""Measuring a policy on held-out tasks. docs/results.md defines each measure."""
 
 import copy
 import math

@@ -29,7 +29,7 @@ def posed_ratings(identity: Identity, prompter: Prompter) -> list[Rated]:
 
 
 def _as_written(program: str, task: AnyTask, prompter: Prompter) -> str:
-    """Release 0.1 saved a program without its first indent, and a line break may belong to the prompt or the answer."""
+    """Early ratings files lack a program's first indent, and a line break may belong to the prompt or the answer."""
     if getattr(task, "stub", "") and re.match(r"(?!def )\w", program):
         indented = re.match(r"\n*([ \t]+)", task.reference)
         program = (indented[1] if indented else "    ") + program

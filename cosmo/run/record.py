@@ -1,11 +1,10 @@
-"""run.json: all that a finished run measured. docs/commands.md describes the folder around it."""
+"""run.json: all that a finished run measured. docs/reproduce.md describes the folder around it."""
 
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from cosmo.arms import ARMS
 from cosmo.errors import CosmoError
 from cosmo.store.files import read_json
 from cosmo.tasks.benchmark import KINDS, place
@@ -13,6 +12,9 @@ from cosmo.tasks.finishing import NOT_THE_BENCHMARKS
 
 FORMAT = 2
 RECORD = "run.json"  # written last: a run is finished if and only if it has one
+#: Of the arms that format 1 knew.
+_HAD_NO_QUEUE = {"untrained", "grpo", "uniform", "uniform-nonzero", "per", "success", "no-valence"}
+_HAD_NO_QUEUE |= {"uniform-nonzero-plus", "success-plus"}
 
 
 class Part(BaseModel):
@@ -71,7 +73,7 @@ class Counts(Part):
 
 
 class Point(Part):
-    """Scores at one step. docs/metrics.md defines each."""
+    """Scores at one step. docs/results.md defines each."""
 
     step: int = 0
     executions: int = 0
@@ -128,7 +130,7 @@ class Record(Part):
         lines.append(f"  {'':<20}{'before':>8}{'after':>8}")
         sampled = "sampled at temperature 1"
         for name, how in {"hallucination_rate": sampled, "pass_at_1": "greedy", "pass_at_k": sampled}.items():
-            lines.append(f"  {name:<20}{self.before[name]:>8.3f}{self.after[name]:>8.3f}  {how}")
+            lines.append(f"  {name:<20}{getattr(self.before, name):>8.3f}{getattr(self.after, name):>8.3f}  {how}")
         if self.practised:
             before, after = self.practised[0].hallucination_rate, self.practised[-1].hallucination_rate
             lines.append(f"On the {len(self.by_task['practised_rate'])} tasks that it practised:")
@@ -141,14 +143,14 @@ class Record(Part):
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
     """It lacks `about`, and the device and dtype among its settings."""
     settings = stored["settings"]
-    kind, arm = KINDS["own" if settings["tasks"] else settings["benchmark"]], ARMS.get(settings["arm"])
+    kind = KINDS["own" if settings["tasks"] else settings["benchmark"]]
     device = stored["provenance"]["hardware"]["device"].partition(":")[0]
     dtype = "bfloat16" if device == "cuda" and settings["model"] else "float32"
     about = About(
         experiment=kind.name,
         setting=kind.setting(settings["start"], 0),
         has_folds=kind.has_folds,
-        has_dream_queue=bool(arm and arm.has_dream_queue),
+        has_dream_queue=settings["arm"] not in _HAD_NO_QUEUE,
     )
     return stored | {"format": FORMAT, "about": about, "settings": settings | {"device": device, "dtype": dtype}}
 

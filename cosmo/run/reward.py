@@ -29,17 +29,15 @@ class Reward:
     ) -> None:
         self.tasks: dict[str, AnyTask] = {task.task_id: task for task in (_PROBE, *tasks)}
         self.grader, self.prompter, self.ratings = grader, prompter, ratings or {}
-        self.step, self.flat_steps, self.tally, self.warned = -1, 0, Tally(), False
-        self.seen: set[tuple[str, bool]] = set()  # in this step: a task, and whether a program for it passed
+        self.flat_steps, self.tally, self.warned = 0, Tally(), False
 
     def __call__(
         self,
         task_id: list[str],
         completion_ids: list[list[int]],
         log_extra: Callable[[str, list[Any]], None],
-        trainer_state: Any,
         is_repair: list[bool] | None = None,
-        **_: Any,
+        **_: object,
     ) -> list[float]:
         texts = [self.prompter.text(ids) for ids in completion_ids]
         rewards, columns = self._score(task_id, texts)
@@ -48,7 +46,7 @@ class Reward:
         for name, values in columns.items():
             log_extra(name, values)
         self.tally.cut_off += sum(len(ids) >= self.prompter.settings.max_new_tokens for ids in completion_ids)
-        self._watch(trainer_state.global_step, task_id, columns["outcome"])
+        self._watch(task_id, columns["outcome"])
         return rewards
 
     def check(self) -> None:
@@ -87,15 +85,10 @@ class Reward:
         }
         return [float(verdict.passed) for verdict in verdicts], columns
 
-    def _watch(self, step: int, task_ids: list[str], outcomes: list[str]) -> None:
-        """An arm that branches calls twice in a step, with half of each group."""
-        if step != self.step:
-            self.step, self.seen, self.flat_steps = step, set(), self.flat_steps + 1
-        first_call = not self.seen
-        self.seen |= {(name, outcome == "passed") for name, outcome in zip(task_ids, outcomes, strict=True)}
-        if any((name, not passed) in self.seen for name, passed in self.seen):
-            self.flat_steps = 0
-        if first_call and self.flat_steps == PATIENCE:
+    def _watch(self, task_ids: list[str], outcomes: list[str]) -> None:
+        endings = {(name, outcome == "passed") for name, outcome in zip(task_ids, outcomes, strict=True)}
+        self.flat_steps = self.flat_steps + 1 if len(endings) == len(set(task_ids)) else 0
+        if self.flat_steps == PATIENCE:
             print(
                 f"\nWarning: for {PATIENCE} steps every group has had equal rewards, so GRPO cannot learn. "
                 "The tasks are too hard or too easy for this model, or max_new_tokens is too small.",

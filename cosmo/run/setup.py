@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import torch
 from datasets import Dataset
@@ -19,6 +19,8 @@ from cosmo.run.settings import Run
 from cosmo.store.ratings import Rated
 from cosmo.tasks.benchmark import AnyTask
 from cosmo.trainer import CosmoTrainer
+
+_T = TypeVar("_T")
 
 
 def make_trainer(
@@ -39,15 +41,15 @@ def training_prompts(
     """The whole run's prompts, in order. They depend on the seed and not on the arm."""
     rng, by_id = random.Random(run.seed), {task.task_id: task for task in tasks}
 
-    def deal(items: Sequence[Any], number: int) -> list[Any]:
+    def deal(items: Sequence[_T], number: int) -> list[_T]:
         """Each comes once before any comes twice."""
-        dealt: list[Any] = []
+        dealt: list[_T] = []
         while items and len(dealt) < number:
             dealt += rng.sample(items, len(items))
         return dealt[:number]
 
     repairs = deal(failures, round(count * run.repair_share))
-    rows = [(by_id[failure.task_id], failure) for failure in repairs]
+    rows: list[tuple[AnyTask, Failure | None]] = [(by_id[failure.task_id], failure) for failure in repairs]
     rows += [(task, None) for task in deal(tasks, count - len(repairs))]
     rng.shuffle(rows)
     return Dataset.from_list(

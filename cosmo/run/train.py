@@ -25,7 +25,6 @@ from cosmo.run.resuming import drop_damaged, last_checkpoint
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
-from cosmo.run.setup import trainer_config as trainer_config  # where release 0.1 had it
 from cosmo.run.starts import load_policy
 from cosmo.run.visits import by_visit, visit_measures
 from cosmo.store.damage import tell, writing_to

@@ -11,7 +11,7 @@ Turns = Mapping[str, int]  # how many visits the run's list of prompts gives eac
 
 
 def visit_measures(episodes: Iterable[dict[str, Any]], turns: Turns | None = None) -> dict[str, dict[str, float]]:
-    """`visits_to_fix` and `repeated_failures`, by task. docs/metrics.md defines them."""
+    """`visits_to_fix` and `repeated_failures`, by task. docs/results.md defines them."""
     to_fix, repeated = {}, {}
     for task, own in _visits(episodes, turns).groupby("task_id"):
         fixed = own.groupby("visit")["passed"].any().tolist()

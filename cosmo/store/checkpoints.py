@@ -1,17 +1,20 @@
 """What `CosmoTrainer` adds to one of TRL's checkpoints: a file for each process."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 
 from cosmo.store.damage import damage
 from cosmo.store.files import atomic
 
+if TYPE_CHECKING:
+    from cosmo.trainer import CosmoTrainer
+
 FORMAT = 1
 
 
-def save(trainer: Any, checkpoint: Path) -> None:
+def save(trainer: "CosmoTrainer", checkpoint: Path) -> None:
     state = {
         "format": FORMAT,
         "buffer": trainer.buffer.state_dict(),
@@ -26,7 +29,7 @@ def save(trainer: Any, checkpoint: Path) -> None:
         torch.save(state, draft)
 
 
-def check(trainer: Any, checkpoint: Path) -> None:
+def check(trainer: "CosmoTrainer", checkpoint: Path) -> None:
     """Without these files transformers resumes all the same, and ends with other weights than an unbroken run."""
     elsewhere = trainer.args.save_only_model or trainer.is_deepspeed_enabled or trainer.is_fsdp_enabled
     problem = damage(checkpoint, [] if elsewhere else ["optimizer.pt", "scheduler.pt", "rng_state*.pth"])
@@ -34,7 +37,7 @@ def check(trainer: Any, checkpoint: Path) -> None:
         raise ValueError(f"{problem}. Resume from an earlier checkpoint, or start again.")
 
 
-def load(trainer: Any, checkpoint: Path) -> None:
+def load(trainer: "CosmoTrainer", checkpoint: Path) -> None:
     path = _path(trainer, checkpoint)
     if not path.exists():
         raise ValueError(f"{path} is missing: CosmoTrainer did not write this checkpoint, or had fewer processes.")
@@ -45,12 +48,12 @@ def load(trainer: Any, checkpoint: Path) -> None:
     trainer.tagger.load_state_dict(state["tagger"])
     trainer.scale.range = state["reward_range"]
     trainer.night_steps_taken = state["night_steps_taken"]
-    trainer.engine.lower.load_state_dict(state.get("lower_outputs", {}))  # release 0.1 had none
+    trainer.engine.lower.load_state_dict(state.get("lower_outputs", {}))  # the first checkpoints lack this
     if trainer.arm.memory:
         trainer.memory.load_state_dict(state.get("memory") or {})
-    if "ratings" in state:  # nor these
+    if "ratings" in state:  # and these
         trainer.teacher.load_state_dict(state["ratings"])
 
 
-def _path(trainer: Any, checkpoint: Path) -> Path:
+def _path(trainer: "CosmoTrainer", checkpoint: Path) -> Path:
     return checkpoint / f"cosmo_state_{trainer.accelerator.process_index}.pt"
