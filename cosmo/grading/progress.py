@@ -5,12 +5,9 @@ import json
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
+from cosmo.grading.jail import Job, Reply
 from cosmo.store.files import digest
-
-Job = dict[str, Any]
-Reply = dict[str, Any]
 
 
 class Progress:
@@ -30,7 +27,8 @@ class Progress:
                     self._earlier[key] = reply
 
     def reply(self, job: Job, engine: str | None, run: Callable[[Job], Reply]) -> Reply:
-        key = digest([self._setting, engine, job])
+        files = [file | {"path": ""} for file in job.get("files", ())]  # a copy's path changes; its checksum says all
+        key = digest([self._setting, engine, job | {"files": files}])
         if key in self._earlier:
             with self._lock:
                 self.reused += 1

@@ -13,10 +13,11 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from cosmo.errors import CosmoError, GraderFault, Unavailable
+from cosmo.grading.jail import Job, Reply
 from cosmo.grading.progress import Progress
 from cosmo.host.machine import cores
 from cosmo.store.files import cache_dir
@@ -73,9 +74,17 @@ def check_runnable(walls: str, engine: str | None) -> None:
         raise Unavailable(f"With no isolation, only Mini-World on Sail can be run. {_REMEDY}")
 
 
+def require_spark() -> None:
+    """Apache Spark needs Java, and the jars that the `pyspark` package has and `pyspark-client` lacks."""
+    package = find_spec("pyspark")
+    if not (package and package.origin and any(Path(package.origin).parent.glob("jars/spark-core*.jar"))):
+        raise Unavailable("Apache Spark is not installed. Install it with `pip install '.[spark]'`.")
+    find_java()
+
+
 def find_java() -> str:
     """The path of a Java that Spark 4 can use."""
-    remedy = "Install Java 17 or 21 (environment.yml brings one) and put it on PATH or in JAVA_HOME, or use Sail."
+    remedy = "Install Java 17 or 21 (environment.yml brings one) and put it on PATH or in JAVA_HOME."
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
     if not java:
@@ -108,16 +117,16 @@ class Sandbox:
         java = find_java() if engine in ("spark", "stock-pyspark") else None
         self.config = {"libraries": libraries, "preload": preload, "engine": engine, "java": java}
         self.workers = workers or cores()
-        self.progress: Progress | None = None
         self._idle: queue.LifoQueue[subprocess.Popen[bytes]] = queue.LifoQueue()
         self._servers: list[subprocess.Popen[bytes]] = []
         weakref.finalize(self, _stop, self._servers)
 
-    def run(self, jobs: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    def run(self, jobs: Sequence[Job], progress: Progress | None = None) -> list[Reply]:
         """The reply to each job, in order."""
         threads = ThreadPoolExecutor(self.workers)
         try:
-            return list(threads.map(self._reply, jobs))
+            reply = (lambda job: progress.reply(job, self.engine, self._run)) if progress else self._run
+            return list(threads.map(reply, jobs))
         except KeyboardInterrupt:  # the programs under way may have minutes left
             threads.shutdown(wait=False, cancel_futures=True)
             if self.walls != ALLOW_LIST:
@@ -133,10 +142,7 @@ class Sandbox:
         _stop(self._servers)
         self._idle = queue.LifoQueue()
 
-    def _reply(self, job: dict[str, Any]) -> dict[str, Any]:
-        return self.progress.reply(job, self.engine, self._run) if self.progress else self._run(job)
-
-    def _run(self, job: dict[str, Any]) -> dict[str, Any]:
+    def _run(self, job: Job) -> Reply:
         try:
             server = self._idle.get_nowait()
         except queue.Empty:

@@ -48,19 +48,24 @@ def read_suite(test: str, entry_point: str, as_published: bool = False) -> Suite
     return Suite(source, last_line, tuple(sorted(helpers)), modules, defect)
 
 
-def undefined_names(test: str, prompt: str) -> list[str]:
+def free_names(test: str, prompt: str) -> set[str]:
     """The names that the tests use and that neither they nor the prompt give a meaning."""
-    tree = parse(test)
-    if tree is None or re.search(r"import \*", test + prompt):
-        return []
     used, bound = set(), {*dir(builtins), *re.findall(r"\w+", prompt)}
-    for node in ast.walk(tree):
+    for node in ast.walk(parse(test) or ast.Pass()):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
             used.add(node.id)
         else:
             for field in ("id", "arg", "name", "asname", "rest"):  # wherever a node keeps the name that it binds
                 bound.add(str(getattr(node, field, "")).partition(".")[0])
-    return sorted(used - bound)
+    return used - bound
+
+
+def imported_names(test: str, modules: tuple[str, ...]) -> set[str]:
+    """The names that the tests take from the program, which they know as one of `modules`."""
+    nodes = list(ast.walk(parse(test) or ast.Pass()))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module in modules]
+    reached = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) in modules}
+    return reached | {alias.name for node in imports for alias in node.names}
 
 
 def _is_test(name: str) -> bool:
@@ -105,11 +110,15 @@ def _idle_assertion(nodes: list[ast.AST]) -> str:
     for node in nodes:
         match node:
             case ast.Assert(test=ast.Tuple() | ast.GeneratorExp() | ast.ListComp()):
-                return f"line {node.lineno} cannot fail: it asserts a collection, and not what is in it"
+                why = "it asserts a collection, and not what is in it"
             case ast.Call(func=ast.Attribute(attr="assertTrue"), args=[ast.Call(), ast.Constant(int() | float())]):
-                return f"line {node.lineno} cannot fail: assertTrue takes its second argument for a message"
+                why = "assertTrue takes its second argument for a message"
             case ast.Expr(value=ast.Compare(left=ast.Call())) if node not in guarded:
-                return f"line {node.lineno} cannot fail: it compares, but does not assert"
+                why = "it compares, but does not assert"
+            case _:
+                continue
+        test = next((f" in {one.name}" for one in nodes if isinstance(one, _Function) and node in ast.walk(one)), "")
+        return f"`{ast.unparse(node)[:80]}`{test} cannot fail: {why}"
     return ""
 
 

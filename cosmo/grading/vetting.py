@@ -4,9 +4,6 @@ import ast
 
 from cosmo.grading.extract import parse
 
-# A value of no use, and none at all. Tests that accept both do not look at the result.
-USELESS_VALUES = ("object()", "None")
-
 # It agrees with whatever it is asked, so the tests run on past their assertions and meet their own errors.
 _AGREEABLE = """
 class Agreeable:
@@ -16,21 +13,30 @@ class Agreeable:
     __iter__ = lambda self: iter(())
     __hash__ = None
 """
+_CLASS = """class {name}:
+    def __init__(self, *args, **kwargs):
+        pass
+
+    @staticmethod
+    def {method}(*args, **kwargs):
+        return {value}
+"""
 
 
-def returning(value: str, name: str) -> str:
-    return f"def {name}(*args, **kwargs):\n    return {value}\n"
+def returning(value: str, name: str, method: str = "", parameters: str = "*args, **kwargs") -> str:
+    if method:
+        return _CLASS.format(name=name, method=method, value=value)
+    return f"def {name}({parameters}):\n    return {value}\n"
 
 
-def agreeable(name: str, stub: str, test: str, program_modules: tuple[str, ...]) -> str:
+def agreeable(name: str, method: str, stub: str, test: str, program_modules: tuple[str, ...]) -> str:
     """It takes the arguments that `stub` names, and imports at once what the tests would import late."""
     tree = parse(stub) or parse(f"{stub.rstrip()}\n    pass")
-    if tree and tree.body and isinstance(tree.body[0], ast.FunctionDef):
-        function = f"def {name}({ast.unparse(tree.body[0].args)}):\n    return Agreeable()\n"
-    else:
-        function = returning("Agreeable()", name)
+    signatures = [
+        ast.unparse(node.args) for node in (tree.body[:1] if tree else []) if isinstance(node, ast.FunctionDef)
+    ]
     imports = [f"__import__({module!r})" for module in _needed_modules(test) if module not in program_modules]
-    return "\n".join([*imports, _AGREEABLE, function])
+    return "\n".join([*imports, _AGREEABLE, returning("Agreeable()", name, method, *signatures)])
 
 
 def _needed_modules(test: str) -> list[str]:

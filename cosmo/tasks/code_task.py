@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cosmo.errors import CosmoError
 from cosmo.grading import vetting
 from cosmo.grading.extract import extract
-from cosmo.grading.suite import Suite, read_suite, undefined_names
+from cosmo.grading.jail import Job, Reply
+from cosmo.grading.suite import Suite, free_names, imported_names, read_suite
 from cosmo.outcomes import Verdict
 from cosmo.store.files import digest
 from cosmo.store.records import Record, read_records
 from cosmo.tasks.data_files import DataFile
+from cosmo.tasks.leaderboards import EVALPLUS, Leaderboard
 from cosmo.tasks.task_fields import task_fields
 
 MAX_TASKS, MAX_TASK_FILE_BYTES = 200_000, 250_000_000  # they are held in memory
@@ -30,14 +32,27 @@ class CodeTask:
     preamble: str  # the prompt's imports, constants and helpers
     stub: str  # the function to finish, with its docstring
     instruction: str  # the task in words, where the data has that
-    entry_point: str
+    entry_point: str  # the function or class to define
     test: str
     harness: str  # the tests' main style: 'check', 'unittest' or 'plain'. Those in another style run too
     reference: str
     plus: str = field(default="", kw_only=True)  # EvalPlus's inputs, tolerance and special rules, as JSON
     seconds: int = field(default=0, kw_only=True)  # the least time that a program gets, if above the grader's own
+    call: str = field(default="", kw_only=True)  # for a method, what the tests are given, such as `Solution().solve`
+    leaderboard: Leaderboard = field(default=EVALPLUS, kw_only=True)  # whose limits of time hold
     visible_test: str = field(default="", kw_only=True)  # more tests, whose inputs and assertions an error may show
     data_files: tuple[DataFile, ...] = field(default=(), kw_only=True)  # all of the user's that a program may read
+
+    tests_in_words = "its tests"  # for a message
+    has_spare_examples = False  # whether its docstring's examples are tests, and it has others too
+
+    @property
+    def suite_seconds(self) -> float:
+        return self.leaderboard.seconds
+
+    @property
+    def times_calls(self) -> bool:
+        return self.leaderboard.times_calls
 
     @property
     def named_files(self) -> tuple[DataFile, ...]:
@@ -45,7 +60,11 @@ class CodeTask:
 
     @property
     def known_bad(self) -> str:
-        return f"def {self.entry_point}(*args, **kwargs):\n    return no_such_name\n"
+        return self.returning("no_such_name")
+
+    def returning(self, value: str) -> str:
+        """A program that gives this value, whatever it is asked."""
+        return vetting.returning(value, self.entry_point, self.call.rpartition(".")[2])
 
     @cached_property
     def runtime(self) -> str:
@@ -67,30 +86,43 @@ class CodeTask:
         if defect or self.reference:  # running a reference shows the rest
             return defect
         prompt = "\n".join([self.preamble, self.stub, self.instruction, self.entry_point])
-        names = undefined_names(self.suite.source, prompt) + undefined_names(self.visible_suite.source, prompt)
-        return f"nothing defines {names[0]}" if names else ""
+        names = free_names(self._sources, prompt)
+        return f"nothing defines {min(names)}" if names and "import *" not in self._sources + prompt else ""
+
+    @cached_property
+    def names_for_tests(self) -> frozenset[str]:
+        """What the tests expect the program to define beside its function."""
+        imported = imported_names(self._sources, self.suite.modules + self.visible_suite.modules)
+        return frozenset(free_names(self._sources, self.preamble) | imported) - {self.entry_point}
+
+    @property
+    def _sources(self) -> str:
+        return f"{self.suite.source}\n{self.visible_suite.source}"
 
     @cached_property
     def checksum(self) -> str:
         """Part of the name of every run. So a new field joins it only for the tasks that use that field."""
         prompt = [self.task_id, self.preamble, self.stub, self.instruction, self.entry_point]
         files = [[file.name, file.checksum] for file in self.data_files]
-        added = [value for value in (self.plus, self.seconds, self.visible_test, files) if value]
+        added = [value for value in (self.plus, self.visible_test, files, self.call) if value]
         return digest([*prompt, self.test, self.harness, self.reference, *added])
 
     @property
     def agreeable(self) -> str:
         """A program that takes the tests past their assertions, to any error of their own."""
-        return vetting.agreeable(self.entry_point, self.stub, self.test, self.suite.modules)
+        return vetting.agreeable(
+            self.entry_point, self.call.rpartition(".")[2], self.stub, self.test, self.suite.modules
+        )
 
     def program(self, text: str) -> str:
-        return extract(text, self.entry_point, self.stub)
+        return extract(text, self.entry_point, self.stub, self.names_for_tests)
 
-    def job(self, code: str) -> dict[str, Any]:
+    def job(self, code: str) -> Job:
         return {
             "code": code,
             "preamble": self.preamble,
             "entry_point": self.entry_point,
+            "call": self.call,
             "harness": self.harness,
             "suite": vars(self.suite),
             "visible": vars(self.visible_suite) if self.visible_test else None,
@@ -99,7 +131,7 @@ class CodeTask:
             "reference": self.program(self.reference) if self.plus else "",
         }
 
-    def verdict(self, reply: dict[str, Any]) -> Verdict:
+    def verdict(self, reply: Reply) -> Verdict:
         return Verdict(reply["outcome"], reply["error"], reply.get("seconds", 0.0))
 
 

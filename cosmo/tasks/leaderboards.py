@@ -1,4 +1,4 @@
-"""The limits under which public scores are measured. The kit's own are far lower, so that it runs on a laptop."""
+"""The limits under which public scores are measured, and so the kit's too."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,8 @@ class Leaderboard:
     name: str
     new_tokens: int
     seconds: int  # for all of a task's tests
+    times_calls: bool  # whether each call of the function has a short limit of its own
 
 
-EVALPLUS = Leaderboard("EvalPlus", new_tokens=768, seconds=60)
-BIGCODEBENCH = Leaderboard("BigCodeBench", new_tokens=1280, seconds=240)
+EVALPLUS = Leaderboard("EvalPlus", new_tokens=768, seconds=60, times_calls=True)
+BIGCODEBENCH = Leaderboard("BigCodeBench", new_tokens=1280, seconds=240, times_calls=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 from cosmo.grading.extract import parse
 from cosmo.store.records import Record
+from cosmo.tasks.leaderboards import BIGCODEBENCH, EVALPLUS
 
 
 def task_fields(record: Record) -> dict[str, Any]:
@@ -21,8 +22,11 @@ def task_fields(record: Record) -> dict[str, Any]:
     else:
         test = _text(record, "test", "" if plus or visible else None)
         entry_point = _text(record, "entry_point").strip()
-    if not entry_point.isidentifier():
-        raise record.error(f"the entry_point {entry_point!r} is not a Python name")
+    method = re.fullmatch(r"(\w+)(\(.*\))?\.\w+", entry_point)
+    if not (entry_point.isidentifier() or (method and parse(entry_point))):
+        raise record.error(f"the entry_point {entry_point!r} is not a Python name, nor a method as in Solution().solve")
+    call, entry_point = (entry_point, method[1]) if method else ("", entry_point)
+    is_bigcodebench = record.task_id.startswith("BigCodeBench/") or "complete_prompt" in record.fields
 
     prompt = _prompt(record)
     preamble, stub, request = _split(prompt, entry_point)
@@ -34,6 +38,8 @@ def task_fields(record: Record) -> dict[str, Any]:
         "stub": stub,
         "instruction": _text(record, "instruct_prompt", "") or request or (_docstring(prompt) if plus else ""),
         "entry_point": entry_point,
+        "call": call,
+        "leaderboard": BIGCODEBENCH if is_bigcodebench else EVALPLUS,
         "test": test,
         "harness": _harness(test),
         "reference": reference,

@@ -5,7 +5,7 @@
 3. `answer` picks the block that answers the task, and joins a bare body to the prompt's function.
 4. `needs` adds what that block needs from the others.
 
-Nothing here runs code, so no choice depends on the tests. Mistyped or cut-off code is never repaired.
+Nothing here runs code, so no choice depends on a test's result. Mistyped or cut-off code is never repaired.
 """
 
 from cosmo.grading.extract import tags
@@ -18,13 +18,18 @@ from cosmo.grading.extract.syntax import parse, syntax_error
 __all__ = ["extract", "parse", "syntax_error"]
 
 
-def extract(text: str, name: str, stub: str = "") -> str:
+def extract(text: str, name: str, stub: str = "", for_tests: frozenset[str] = frozenset()) -> str:
     """The program in `text`, or '' if there is none.
 
     `name` is what the program has to define. `stub` is the prompt's unfinished function, which a bare body continues.
+    `for_tests` are other names that the tests expect of the program, such as a class whose objects they pass in.
     """
-    goal = Goal(name, stub)
-    text = tags.tidy(text)
+    goal = Goal(name, stub, for_tests)
+    programs = [_extract(turn, goal) for turn in tags.turns(tags.tidy(text))]
+    return next(filter(goal.is_defined_by, programs), programs[0])
+
+
+def _extract(text: str, goal: Goal) -> str:
     program = goal.program(text)
     if parse(program):  # so whatever looks like a tag or a fence is part of a string or a comment
         has_prose = any(is_prose(line) for line in text.split("\n") if line[:1].strip())  # "Time: O(n)" parses too

@@ -19,6 +19,7 @@ _RETURNS = re.compile(r"\b(return|yield)\b")
 class Goal:
     name: str  # what the program has to define
     stub: str  # the prompt's unfinished function, or ''
+    for_tests: frozenset[str] = frozenset()  # other names that the tests expect of it
 
     def is_defined_by(self, code: str) -> bool:
         """By its text, so that broken code counts too."""
@@ -42,7 +43,9 @@ class Goal:
         if not is_indented and (self.is_defined_by(code) or _stands_alone(code, lines)):
             return code
         heads = (self.stub.rstrip(), _signature(self.stub))  # the body may be indented otherwise than the docstring
-        for body in _indentations(code.removeprefix("\n"), lines):
+        for body in _indentations(
+            code.removeprefix("\n"), lines, 2 * INDENT if self.stub.startswith("class ") else INDENT
+        ):
             for head in heads:
                 if not syntax_error(f"{head}\n{body}"):
                     return f"{head}\n{body}"
@@ -112,8 +115,8 @@ def _is_placeholder(program: str, goal: Goal) -> bool:
         return False
     tree = parse(definitions[-1]) or parse(f"{definitions[-1]}\n{INDENT}pass")
     match tree.body[0] if tree else None:
-        case ast.FunctionDef(body=body):
-            return all(_does_nothing(node) for node in body)
+        case ast.FunctionDef(body=body) | ast.ClassDef(body=body):
+            return all(map(_does_nothing, body))
         case ast.Assign(value=ast.Constant()):
             return True
     return False
@@ -123,6 +126,8 @@ def _does_nothing(node: ast.stmt) -> bool:
     match node:
         case ast.Pass() | ast.Expr(value=ast.Constant()) | ast.Raise():
             return True
+        case ast.FunctionDef(body=body):
+            return all(map(_does_nothing, body))
     return False
 
 
@@ -145,17 +150,17 @@ def _stands_alone(code: str, lines: list[str]) -> bool:
     return not was_stripped and not syntax_error(code)
 
 
-def _indentations(body: str, lines: list[str]) -> Iterator[str]:
+def _indentations(body: str, lines: list[str], usual: str) -> Iterator[str]:
     """The body as it is, then as it was if the output has been stripped, or was written with no indentation."""
     first = margin(lines[0])
     if first:
         yield body
-    if first in ("", INDENT[1:]):  # some tokenizers drop the first space of an output
+    if first in ("", usual[1:]):  # some tokenizers drop the first space of an output
         others = [margin(line) for line in lines[1:] if margin(line)]
-        for indent in (min(others, key=len, default=INDENT), INDENT):
+        for indent in (min(others, key=len, default=usual), usual):
             yield f"\n{body}".replace(f"\n{lines[0]}", f"\n{indent}{lines[0].lstrip()}", 1)[1:]
     if not first:
-        yield textwrap.indent(body, INDENT)
+        yield textwrap.indent(body, usual)
 
 
 def _signature(stub: str) -> str:

@@ -48,7 +48,7 @@ def with_needs(answer: Block, blocks: list[Block], goal: Goal) -> str:
     # A helper that is defined again after the answer has been corrected.
     helpers = _all_reads(own) & {name for statement in earlier + own for name in statement.sets}
     corrections = [s for s in later if isinstance(s.node, _DEFINITIONS) and s.sets & (helpers - {goal.name})]
-    before = _needed(later + earlier, _unset(own + corrections))
+    before = _needed(later + earlier, _wanted(own + corrections, goal))
     after = [statement.text for statement in corrections] + _strays(blocks, answer)
     if not before and not after:
         return program
@@ -75,6 +75,10 @@ def _is_set_up(statement: Statement) -> bool:
     return isinstance(statement.node, (ast.Expr, *_IMPORTS)) and bool(_SET_UP.match(statement.text))
 
 
+def _wanted(program: list[Statement], goal: Goal) -> set[str]:
+    return _unset(program) | goal.for_tests.difference(*(statement.sets for statement in program))
+
+
 def _unset(program: list[Statement]) -> set[str]:
     """The names that a program reads without having set them. A function reads its names only when it is called."""
     wanted: set[str] = set()
@@ -92,7 +96,7 @@ def _all_reads(program: list[Statement]) -> set[str]:
 
 def _later(blocks: list[Block], own: list[Statement], goal: Goal) -> list[Statement]:
     """After the answer come examples and tests, and only now and then something that it left out."""
-    missing = _unset(own)
+    missing = _wanted(own, goal)
     is_function = any(goal.is_function_in(statement.text) for statement in own)
     found = []
     for block in blocks:

@@ -16,7 +16,7 @@ _CODE = re.compile(
     r"(async +)?def +\w+ *\(|class +\w+ *[(:]|import +\w|from +[\w.]+ +import\b|@\w|\.\w+\("
     rf"|[\w.]+(\[.*\])?(, *[\w.]+)*(: *{_TYPE})? *[-+*/|&]?=(?!=)"
 )
-_LAYOUT = re.compile(r"([-*_=] *){3,}|\|.*\||\$\$.*|\\[\[\]()].*|</?\w+ ?/?>|<summary>.*|python")
+_LAYOUT = re.compile(r"([-*_=] *){3,}|\|.*\||\$\$.*|\\[\[\]()].*|</?\w+ ?/?>|<summary>.*|python|\[/?[A-Z]{3,}\]")
 # A bullet, a number, a quotation, emphasis, a link, an emoji, or a script other than Latin.
 _MARK = re.compile(r"[-*] +|\d+[.)] +|>+ |\*\*?(?=\S.*\*)|_(?=[A-Z].* .*_$)|(?=\[[^\]]+\]\(http)|[^\x00-\u024f]")
 _WORD = r"[^\W\d_]+(?:['\u2019-][^\W\d_]+)*"

@@ -26,8 +26,12 @@ _ANSWER_TAG = re.compile(
     rf"(?P<opens><{_ANSWER}>|<\|begin_of_(solution|box)\|>"
     # HTML also puts <code> round a word in a sentence, so these count only where they start a line or follow a tag.
     r"|(^|(?<=>))(<(pre|code|python)( [^<>\n]*)?>|(?-i:\[(PYTHON|CODE|ANSWER|BEGIN)\])))"
-    rf"|</({_ANSWER}|code|python|pre)>|<\|end_of_(solution|box)\|>|(?-i:\[/(PYTHON|CODE|ANSWER)\]|^\[DONE\])",
+    rf"|</({_ANSWER}|code|python|pre)>|<\|end_of_(solution|box)\|>|(?-i:\[/(PYTHON|CODE|ANSWER)\])",
     re.IGNORECASE | re.MULTILINE,
+)
+# It ends an answer in MBPP's few-shot prompt, on a line of its own or after the code, where a list could not follow.
+_DONE = re.compile(
+    r"""(^ ?|(?<=[\w)\]"'])(?<!\breturn)(?<!\byield)(?<!\bin)(?<!\belse) )\[DONE\](?= *($|<))""", re.MULTILINE
 )
 _QUOTES = [re.compile(mark) for mark in ('"', r"(?<!\w\w)'|'(?!\w)", r"(?<!`)`(?!`)")]  # no apostrophes, no fences
 _BREAK = "\n\n---\n\n"  # a Markdown rule, which keeps the code on either side of it apart
@@ -45,6 +49,12 @@ class _Part(NamedTuple):
 def tidy(text: str) -> str:
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     return _without_lone_space(text)
+
+
+def turns(text: str) -> list[str]:
+    """A model that was shown examples may repeat them before its answer, and make up more after it."""
+    edges = [0, *(edge for tag in _tags(_DONE, text) for edge in tag.span()), len(text)]
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def reply(text: str) -> str:

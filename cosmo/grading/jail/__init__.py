@@ -3,3 +3,9 @@
 It runs as the top-level package `jail`, perhaps in another interpreter (Python 3.10 or later), so it imports
 nothing from the rest of `cosmo`.
 """
+
+from typing import Any
+
+# Both cross a pipe as JSON, and their fields depend on the kind of task.
+Job = dict[str, Any]
+Reply = dict[str, Any]

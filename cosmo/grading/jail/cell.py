@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import mmap
 import os
 import resource
 import select
@@ -9,12 +10,12 @@ import signal
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from . import Job, Reply
 from .confine import die_with_parent
 
-Job = dict[str, Any]
-Runner = Callable[[Job], dict[str, Any]]
+Runner = Callable[[Job], Reply]
 START_SECONDS = 300
 MAX_REPLY_BYTES = 32 * 2**20  # it has to hold the largest result of a job on a user's tables
 
@@ -25,9 +26,10 @@ class Cell:
     def __init__(self, prepare: Callable[[], Runner]) -> None:
         jobs_out, self.jobs = os.pipe()
         self.replies, replies_in = os.pipe()
+        self.pulse = memoryview(mmap.mmap(-1, 8)).cast("Q")  # shared: the child counts the calls of its program here
         self.pid = os.fork()
         if self.pid == 0:
-            _serve(prepare, jobs_out, replies_in, spare=(self.jobs, self.replies))
+            _serve(prepare, jobs_out, replies_in, self.pulse, spare=(self.jobs, self.replies))
         os.close(jobs_out)
         os.close(replies_in)
         self.alive = True
@@ -36,12 +38,12 @@ class Cell:
             self.close()
             raise RuntimeError(f"the sandbox did not start: {ready['error']}")
 
-    def run(self, job: Job) -> dict[str, Any]:
+    def run(self, job: Job) -> Reply:
         """Only a line that starts with the job's secret counts as its reply."""
         secret = os.urandom(16).hex()
         with contextlib.suppress(BrokenPipeError):
             _write(self.jobs, f"{secret} {json.dumps(job)}\n".encode())
-        return self._wait(secret.encode(), job["seconds"], job["memory"])
+        return self._wait(secret.encode(), job)
 
     def close(self) -> None:
         if self.alive:
@@ -54,20 +56,20 @@ class Cell:
             os.close(self.jobs)
             os.close(self.replies)
 
-    def _ready(self) -> dict[str, Any]:
+    def _ready(self) -> Reply:
         """The child's first line. No untrusted code has run yet, so there is nothing to watch."""
         if not select.select([self.replies], [], [], START_SECONDS)[0]:
             return {"error": f"it took over {START_SECONDS} s"}
         return json.loads(os.read(self.replies, 1 << 16) or '{"error": "it ended without a word"}')
 
-    def _wait(self, secret: bytes, seconds: float, memory: float) -> dict[str, Any]:
+    def _wait(self, secret: bytes, job: Job) -> Reply:
         started, (ran, queued) = time.monotonic(), self._clocks()
 
         def spent() -> float:  # a busy machine adds to the wall clock and to the queue alike
             now_ran, now_queued = self._clocks()
             return max(now_ran - ran, time.monotonic() - started - (now_queued - queued))
 
-        received = bytearray()
+        received, calls, call_began = bytearray(), 0, 0.0
         while True:
             if select.select([self.replies], [], [], 0.05)[0]:
                 chunk = os.read(self.replies, 1 << 16)
@@ -81,12 +83,14 @@ class Cell:
                     with contextlib.suppress(ValueError, TypeError):
                         return {**json.loads(reply), "seconds": spent()}
                     return self._stop("runtime_error", "the program broke the test harness")
-            if spent() > seconds:
+            if self.pulse[0] != calls:
+                calls, call_began = self.pulse[0], spent()
+            if spent() > min(job["seconds"], call_began + job.get("call_seconds", job["seconds"])):
                 return self._stop("timeout", "the program ran out of time")
-            if self._resident() > memory:
+            if self._resident() > job["memory"]:
                 return self._stop("resource_limit", "the program ran out of memory")
 
-    def _stop(self, outcome: str, error: str) -> dict[str, Any]:
+    def _stop(self, outcome: str, error: str) -> Reply:
         self.close()
         return {"outcome": outcome, "error": error}
 
@@ -118,7 +122,9 @@ def _write(fd: int, data: bytes, write: Callable[[int, bytes], int] = os.write) 
         data = data[write(fd, data) :]
 
 
-def _serve(prepare: Callable[[], Runner], jobs: int, replies: int, spare: tuple[int, int]) -> NoReturn:
+def _serve(
+    prepare: Callable[[], Runner], jobs: int, replies: int, pulse: memoryview, spare: tuple[int, int]
+) -> NoReturn:
     leave, encode = os._exit, json.JSONEncoder(default=str).encode  # bound before a program can replace them
     try:
         os.setsid()
@@ -137,7 +143,7 @@ def _serve(prepare: Callable[[], Runner], jobs: int, replies: int, spare: tuple[
         with open(jobs, "rb") as lines:
             for line in lines:
                 secret, _, job = line.partition(b" ")
-                _write(replies, secret + encode(runner(json.loads(job))).encode() + b"\n")
+                _write(replies, secret + encode(runner(json.loads(job) | {"pulse": pulse})).encode() + b"\n")
     finally:
         leave(1)
 

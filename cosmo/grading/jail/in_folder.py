@@ -3,22 +3,29 @@
 import __future__
 
 import ast
-import functools
 import io
 import os
 import sys
 import tokenize
 import types
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from . import named_files, with_pytest
 from .failures import Unfinished, compile_program
-from .guard import Guard
+from .guard import Guard, stand_in
 from .witness import Witness
 
 #: The statement that stands where the function was.
 SLOT = '{name} = __import__("_program").install(globals())'
+#: The test that is added to its file, if its docstring has examples. The prompt shows those, so they are visible.
+EXAMPLES = "test_docstring_examples"
+EXAMPLES_TEST = f"""
+@__import__("pytest").mark.visible
+def {EXAMPLES}():
+    __import__("_program").try_examples(globals())
+"""
 
 
 def run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
@@ -34,15 +41,33 @@ def run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
             raise
 
     sys.modules["_program"] = slot = types.ModuleType("_program")
-    vars(slot)["install"] = install
+    vars(slot).update(install=install, try_examples=partial(_try_examples, job["instruction"]))
+    tests = [test for test in job["tests"] if not (job["stale_examples"] and test.endswith(EXAMPLES))]
     try:
-        with_pytest.run_files(job["tests"], witness)
+        with_pytest.run_files(tests, witness)
     except BaseException:
         if not problems:
             raise
     if problems:
         witness.begin("")
         raise problems[0]
+
+
+def _try_examples(docstring: str, module: dict[str, object]) -> None:
+    """With the options that most projects set."""
+    import doctest
+
+    options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE | doctest.IGNORE_EXCEPTION_DETAIL
+    examples = doctest.DocTestParser().get_doctest(docstring, dict(module), "docstring", None, 0)
+    try:
+        doctest.DebugRunner(verbose=False, optionflags=options).run(examples)
+    except doctest.UnexpectedException as failure:
+        raise failure.exc_info[1] from None
+    except doctest.DocTestFailure as failure:
+        source, got, want = (
+            " ".join(text.split()) for text in (failure.example.source, failure.got, failure.example.want)
+        )
+        raise AssertionError(f"{source} should print {want or 'nothing'}, not {got or 'nothing'}") from None
 
 
 def _copy_in(job: dict[str, Any]) -> None:
@@ -62,7 +87,7 @@ def _define(job: dict[str, Any], module: dict[str, Any], guard: Guard, witness: 
     # The prompt shows helpers without their bodies, so a program that repeats it must not replace them.
     compiled = compile_program(job["code"], job["preamble"], future, (ast.ClassDef, ast.FunctionDef))
     name = job["entry_point"]
-    guard.watch(lambda: exec(compiled, module))()
+    guard.call(lambda: exec(compiled, module))
     plain = module.get(name)
     if not callable(plain):
         raise Unfinished("undefined_name", f"NameError: the program does not define {name}")
@@ -75,4 +100,4 @@ def _define(job: dict[str, Any], module: dict[str, Any], guard: Guard, witness: 
         finally:
             module[name] = outer
 
-    return guard.watch(witness.watch(functools.wraps(plain)(unwatched), name))
+    return stand_in(plain, partial(guard.call, partial(witness.observe, name, unwatched)))

@@ -9,11 +9,12 @@ import random
 import sys
 import types
 import unittest
+from functools import partial
 from typing import Any
 
 from . import in_folder, named_files, plus_inputs, styles
-from .failures import Unfinished, classify, compile_as, compile_program, explain, raised_in_program
-from .guard import Guard
+from .failures import PROGRAM, Unfinished, classify, compile_as, compile_program, describe, explain, raised_in_program
+from .guard import Guard, stand_in
 from .witness import VISIBLE, Witness
 
 MODULE, TESTS = "solution", "<tests>"
@@ -21,8 +22,8 @@ _PLAIN_SEED, _GLOBAL_GENERATOR = random.Random.seed, vars(random)["_inst"]
 
 
 def run(job: dict[str, Any]) -> dict[str, Any]:
-    guard = Guard(check_values=job["harness"] != "unittest")
-    witness, broken = Witness(to_author=job["trusted"]), ""
+    guard = Guard(check_values=job["harness"] != "unittest", pulse=job["pulse"])
+    witness, broken, engine_error = Witness(to_author=job["trusted"]), "", ""
     try:
         (_run_in_folder if "sources" in job else _run)(job, guard, witness)
         outcome, message = "passed", ""
@@ -30,9 +31,11 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
         outcome, message = _judge(error, job, witness)
         if job["trusted"] and _is_tests_fault(error, guard, job["entry_point"]):
             broken = message
+        if type(error).__module__.startswith("pyspark.errors"):
+            engine_error = describe(error)
     if guard.cheat:
         outcome, message = "wrong_answer", guard.cheat
-    return {"outcome": outcome, "error": message, "broken": broken}
+    return {"outcome": outcome, "error": message, "broken": broken, "engine_error": engine_error}
 
 
 def _judge(error: BaseException, job: dict[str, Any], witness: Witness) -> tuple[str, str]:
@@ -92,22 +95,24 @@ def _run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
     given = dict(prompt)
 
     code = compile_program(job["code"], job["preamble"], future)
-    guard.watch(lambda: exec(code, vars(program)))()
+    guard.call(lambda: exec(code, vars(program)))
     entry = job["entry_point"]
     if not callable(vars(program).get(entry)):
         raise Unfinished("undefined_name", f"NameError: the program does not define {entry}")
-    candidate = vars(program)[entry]
-    candidate = candidate if isinstance(candidate, type) else guard.watch(witness.watch(candidate, entry))
+    candidate = eval(compile(job["call"] or entry, PROGRAM, "eval"), vars(program))  # as in `Solution().solve`
+    if not isinstance(candidate, type):
+        candidate = stand_in(candidate, partial(guard.call, partial(witness.observe, job["call"] or entry, candidate)))
+    defined = vars(program)[entry] if job["call"] else candidate
 
     # The tests may use a name that only the program defines, but never lose one of their own to it.
     borrowed = {name: value for name, value in vars(program).items() if not hasattr(builtins, name)}
-    inherited = {**borrowed, **given, entry: candidate}
-    prompt[entry] = candidate
+    inherited = {**borrowed, **given, entry: defined}
+    prompt[entry] = defined
     for name, suite in suites.items():  # the visible ones first, so that no hidden failure masks theirs
         witness.sees_all = name == VISIBLE
         witness.begin(name)
         if suite["modules"]:
-            _offer(program, suite["modules"], entry, candidate, list(borrowed))
+            _offer(program, suite["modules"], entry, defined, list(borrowed))
         tests = dict(inherited)
         _seed()
         _define_tests(compiled[name], tests, suite["last_line"])
@@ -120,7 +125,7 @@ def _run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
     if job["plus"]:
         reference = dict(given)
         exec(compile_as(job["reference"], "<reference>", future), reference)
-        plus_inputs.run(job["plus"], entry, candidate, reference[entry])
+        plus_inputs.run(job["plus"], entry, candidate, eval(job["call"] or entry, reference))
 
 
 def _offer(program: types.ModuleType, names: list[str], entry: str, candidate: Any, public: list[str]) -> None:

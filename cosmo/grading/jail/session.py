@@ -1,18 +1,18 @@
 """Serving Sail, and connecting to an engine through Spark Connect. Nothing here depends on the operating system."""
 
 import os
-from types import SimpleNamespace
-from typing import Any
+from typing import NoReturn
 
 import pyspark.sql
 from pysail.spark import SparkConnectServer
+from pyspark.errors import PySparkNotImplementedError
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.session import SparkSession
 
 from . import workarounds
 
 SESSION = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}
-RUNNING: list[Any] = []  # an engine stops when nothing refers to it
+RUNNING: list[object] = []  # an engine stops when nothing refers to it
 
 
 def serve_sail() -> int:
@@ -51,4 +51,14 @@ def _share(spark: SparkSession) -> None:
     SparkSession.__enter__ = lambda _: spark
     SparkSession.__exit__ = lambda *_: None
     spark.stop = lambda: None
-    spark.sparkContext = SimpleNamespace(setLogLevel=lambda level: None, stop=lambda: None)
+    spark.sparkContext = _Context()
+
+
+class _Context:
+    """Spark Connect has no SparkContext. Whatever a program would really do with one is a gap of the engine."""
+
+    setLogLevel = stop = staticmethod(lambda *_: None)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        feature = {"feature": f"sparkContext.{name}"}
+        raise PySparkNotImplementedError(errorClass="NOT_IMPLEMENTED", messageParameters=feature)

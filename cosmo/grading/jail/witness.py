@@ -1,6 +1,5 @@
 """What a program is told when it fails a visible test: which test, on what input, and what it asserted."""
 
-import functools
 import re
 import reprlib
 import traceback
@@ -40,18 +39,15 @@ class Witness:
         self.test = test if marked or self.sees_all else ""
         self.call = self.result = ""
 
-    def watch(self, function: Callable[..., Any], name: str) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def watched(*args: Any, **kwargs: Any) -> Any:
-            if not self.test:
-                return function(*args, **kwargs)
-            shown = [*map(_show, args), *(f"{key}={_show(value)}" for key, value in kwargs.items())]
-            self.call, self.result = f"{name}({', '.join(shown)})", ""  # now, since it may change its arguments
-            value = function(*args, **kwargs)
-            self.result = _show(value)
-            return value
-
-        return watched
+    def observe(self, name: str, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+        """Call the program's function."""
+        if not self.test:
+            return function(*args, **kwargs)
+        shown = [*map(_show, args), *(f"{key}={_show(value)}" for key, value in kwargs.items())]
+        self.call, self.result = f"{name}({', '.join(shown)})", ""  # now, since it may change its arguments
+        value = function(*args, **kwargs)
+        self.result = _show(value)
+        return value
 
     def account(self, error: BaseException, cause: str) -> str:
         """`cause` is the error in words. The input is that of the test's last call."""
@@ -76,7 +72,7 @@ class Witness:
         return "a visible test" if name.startswith("<") else name, frames[-1][1] if frames else ""
 
 
-def _show(value: Any) -> str:
+def _show(value: object) -> str:
     try:
         return _steady(_SHORT.repr(value))
     except Exception:  # as for an integer with too many digits. Showing a value must never fail a program

@@ -3,7 +3,9 @@
 Each rewrite first looks at its arguments alone, so a program that does not need it pays for no call to the engine.
 """
 
+import functools
 import re
+from collections.abc import Callable
 from typing import Any
 
 from pyspark.errors import PySparkException
@@ -13,6 +15,7 @@ from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.expressions import ColumnAlias, ColumnReference, SQLExpression, UnresolvedStar
 
 _DROP, _SELECT, _WITH_COLUMNS, _ISNAN = DataFrame.drop, DataFrame.select, DataFrame.withColumns, functions.isnan
+_SORT, _FILTER = DataFrame.sort, DataFrame.filter
 
 
 def install() -> None:
@@ -20,6 +23,8 @@ def install() -> None:
     DataFrame.select = select
     DataFrame.selectExpr = select_expr
     DataFrame.withColumns = with_columns
+    DataFrame.sort = DataFrame.orderBy = _through_distinct(_SORT)
+    DataFrame.filter = _through_distinct(_FILTER)
     functions.isnan = isnan
 
 
@@ -69,6 +74,21 @@ def with_columns(frame: DataFrame, *given: Any) -> DataFrame:
 def isnan(col: Any) -> Column:
     """Of a null, Spark says false and Sail null."""
     return functions.coalesce(_ISNAN(col), functions.lit(False))
+
+
+def _through_distinct(method: Callable[..., DataFrame]) -> Callable[..., DataFrame]:
+    """After `select(...).distinct()`, Spark still finds a dropped column, with the value of one of the merged rows."""
+
+    @functools.wraps(method)
+    def mended(frame: DataFrame, *given: object, **options: object) -> DataFrame:
+        plain, step = method(frame, *given, **options), frame._plan
+        if not (isinstance(step, plan.Deduplicate) and isinstance(step._child, plan.Project)) or _resolves(plain):
+            return plain
+        source, kept = DataFrame(step._child._child, frame._session), frame.columns
+        wider = _SELECT(source, *step._child._columns, *(name for name in source.columns if name not in kept))
+        return _SELECT(method(wider.dropDuplicates(step.column_names or kept), *given, **options), *kept)
+
+    return mended
 
 
 def _by_frame(frame: DataFrame, column: Any) -> Any:
