@@ -132,7 +132,7 @@ def rereadable(path: Path) -> Iterator[Path]:
     if not (path.is_fifo() or path.is_char_device()):
         yield path
         return
-    with tempfile.NamedTemporaryFile(prefix="piped-samples-") as copy, path.open("rb") as pipe:
+    with tempfile.NamedTemporaryFile(prefix="piped-", suffix=f"-{path.name}") as copy, path.open("rb") as pipe:
         shutil.copyfileobj(pipe, copy)
         copy.flush()
         yield Path(copy.name)

@@ -1,6 +1,5 @@
 """A person's ratings of programs, as a file. `cosmo.feedback` teaches them."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -8,8 +7,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from cosmo.errors import require
 from cosmo.store.files import digest, write_jsonl
 from cosmo.store.records import read_records
+from cosmo.store.tabular import PARQUET, suffix
 
 FORMAT = 1
 #: A rating from -1 to 1, by task id and program.
@@ -44,17 +45,13 @@ def read_rated(path: Path) -> list[Rated]:
     """In an order that does not depend on the file's. Of two ratings of one program, the later counts."""
     rated = {}
     for record in read_records(path):
-        version, rating = _number(record.fields.get("format")), _number(record.fields.get("rating"))
-        if version is None:
-            raise record.error(f"a rating has the fields format (the number {FORMAT}), task_id, program and rating")
-        if not isinstance(version, int | float):
-            raise record.error(f"the field 'format' must be the number {FORMAT}, not {version!r}")
+        version, rating = record.number("format"), record.number("rating")
         if version > FORMAT:
-            raise record.error(f"it has format {version}, from a later release. Upgrade the kit.")
+            raise record.error(f"it has format {version:g}, from a later release. Upgrade the kit.")
         if not is_rating(rating):
-            raise record.error(f"the field 'rating' must be a number from -1 to 1, not {rating!r}")
+            raise record.error(f"the field 'rating' must be a number from -1 to 1, not {rating:g}")
         program = record.text("program").replace("\r\n", "\n")
-        rated[key(record.task_id, program)] = Rated(record.task_id, program, float(rating))
+        rated[key(record.task_id, program)] = Rated(record.task_id, program, rating)
     return [rated[name] for name in sorted(rated)]
 
 
@@ -66,15 +63,9 @@ def by_key(rated: list[Rated]) -> Ratings:
     return {key(one.task_id, one.program): one.rating for one in rated}
 
 
-def _number(cell: Any) -> Any:
-    """In a CSV file every cell is text."""
-    with suppress(ValueError):
-        return float(cell) if isinstance(cell, str) else cell
-    return cell
-
-
 def rate(path: Path, task_id: str, program: str, rating: float | None) -> Ratings:
     """Save a rating or, with None, take it back. Returns all the file's ratings. Its other lines stay as they are."""
+    require(suffix(path) not in PARQUET, f"{path}: ratings are saved as JSON Lines, so name a .jsonl file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_name(f".{path.name}.lock")):
         rated, rows = key(task_id, program), []

@@ -1,9 +1,7 @@
-"""Reading users' task and sample files, however they were saved, one record at a time."""
+"""Reading users' files of tasks, samples and ratings one record at a time."""
 
-import gzip
-import io
 import json
-import zlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +11,9 @@ from typing import Any, TextIO
 import ijson
 
 from cosmo.errors import CosmoError
-from cosmo.store import tabular
-from cosmo.store.intake import Intake
+from cosmo.store.literals import literal
+from cosmo.store.tabular import MAX_RECORD_CHARS, PARQUET, Csv, open_text, suffix, too_large
 
-MAX_RECORD_CHARS = 4_000_000
 GENERATIONS = "generations"  # the one field of a record that was a list in its file
 _BLANK = " \t\n\ufeff\x1a"  # joined files leave byte-order marks, and DOS an end-of-file mark
 
@@ -45,12 +42,26 @@ class Record:
         value = self.fields.get(name) or []
         if isinstance(value, str):
             try:
-                value = tabular.list_in(value.strip()) or []
-            except (ValueError, RecursionError):
+                listed = literal(value) or []
+                if json.loads(json.dumps(listed, default=str)) != listed:
+                    raise ValueError("it holds a tuple, or another value that JSON lacks")
+            except ValueError:
                 raise self.error(f"the field {name!r} must be a list, written as JSON: {value[:30]!r}") from None
+            value = listed
         if not isinstance(value, list):
             raise self.error(f"the field {name!r} must be a list, not {type(value).__name__}")
         return value
+
+    def number(self, name: str, default: float | None = None) -> float:
+        """No field is so large that it has thousands, so a comma in one is the decimal sign."""
+        value = self.fields.get(name)
+        if value in (None, "") and default is not None:
+            return default
+        try:
+            return float(str(value).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            found = f"not {value!r:.40}" if name in self.fields else f"but is missing (found: {', '.join(self.fields)})"
+            raise self.error(f"the field {name!r} must be a number, {found}") from None
 
     @property
     def task_id(self) -> str:
@@ -59,44 +70,45 @@ class Record:
 
 
 def read_records(path: Path, max_bytes: int | None = None) -> Iterator[Record]:
-    """Yield the records of a Parquet file, or of JSON Lines, a JSON array or CSV, which may be gzipped.
+    """A file's suffix says whether it is Parquet or CSV. Any other is JSON. `max_bytes` limits what it unpacks to."""
+    if suffix(path) in PARQUET:
+        yield from _parquet(path, max_bytes)
+        return
+    with open_text(path, max_bytes) as (text, opening):
+        # The kit writes JSON Lines under whatever name it is given, such as that of a CSV file of ratings.
+        if suffix(path) in (".csv", ".tsv") and opening and not opening.startswith('{"'):
+            yield from _csv(Csv(text, path), path)
+        elif opening.startswith(("[", "{\n")):  # an array, or objects as `jq` prints them
+            yield from _laid_out(text, path, "item" if opening.startswith("[") else "")
+        else:
+            yield from _one_a_line(text, path)
 
-    A file's content says which it is, not its name. `max_bytes` limits what it may unpack to.
-    """
+
+def _csv(table: Csv, path: Path) -> Iterator[Record]:
+    """Every cell stays text, so that an id such as 007 or a program such as None is left as it is."""
+    names = [re.sub(r"[ -]+|(?<=[a-z])(?=[A-Z])", "_", name).lower() for name in table.names]  # `Task ID` is `task_id`
+    for name in filter(None, names):
+        if names.count(name) > 1:
+            raise CosmoError(f"{path}: the column {name!r} appears twice")
+    for line, cells in table:
+        if any(cell and cell.strip() for cell in cells) and cells != table.names:  # joined files repeat the header
+            yield _record({name: cell for name, cell in zip(names, cells, strict=True) if name}, f"{path}, line {line}")
+
+
+def _parquet(path: Path, max_bytes: int | None) -> Iterator[Record]:
+    import pyarrow.parquet  # slow to import
+
+    number = size = 0
     try:
-        with path.open("rb") as raw:
-            if raw.peek(4).startswith(b"PAR1"):
-                yield from _rows(tabular.parquet_rows(raw, path, max_bytes), path)
-                return
-            unpacked = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            intake = Intake(unpacked, raw, path, max_bytes)
-            for record in _in_text(io.BufferedReader(intake, 2**16), path):
-                intake.found_record()
-                yield record
-    except UnicodeError:
-        raise CosmoError(f"{path}: the text is neither UTF-8 nor UTF-16; save the file as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise CosmoError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _in_text(binary: io.BufferedReader, path: Path) -> Iterator[Record]:
-    head = binary.peek(4096)[:4096]
-    text = io.TextIOWrapper(binary, json.detect_encoding(head))
-    opening = head.decode(text.encoding, "ignore").replace("\r", "\n").lstrip(_BLANK)
-    if opening.startswith("["):
-        return _laid_out(text, path, "item")
-    if opening.startswith("{\n"):  # as `jq` prints objects
-        return _laid_out(text, path, "")
-    if not opening.startswith("{") and tabular.HEADER.search(opening):
-        return _rows(tabular.csv_rows(text, path, MAX_RECORD_CHARS), path)
-    return _one_a_line(text, path)
-
-
-def _rows(rows: tabular.Rows, path: Path) -> Iterator[Record]:
-    for number, fields in rows:
-        where, chars = f"{path}, row {number}", len(json.dumps(fields, ensure_ascii=False))
-        _check_length(chars, where)
-        yield Record(fields, where, chars)
+        for batch in pyarrow.parquet.ParquetFile(path).iter_batches(16):  # a small file may hold very long rows
+            size += batch.nbytes
+            if max_bytes and size > max_bytes:
+                raise too_large(path, max_bytes)
+            for row in batch.to_pylist():
+                number += 1
+                yield _record(json.loads(json.dumps(row, default=str)), f"{path}, row {number}")  # a date becomes text
+    except (pyarrow.ArrowException, OSError) as error:
+        raise CosmoError(f"{path}: cannot be read as Parquet ({str(error)[:120]})") from None
 
 
 def _one_a_line(text: TextIO, path: Path) -> Iterator[Record]:
@@ -109,10 +121,8 @@ def _one_a_line(text: TextIO, path: Path) -> Iterator[Record]:
             try:
                 yield _record(json.loads(content), where, len(line))
             except (ValueError, RecursionError) as error:
-                problem = f"this is not valid JSON ({getattr(error, 'msg', error)})"
-                if number == 1 and not content.startswith("{"):
-                    problem += ", nor the header of a CSV file with a column task_id"
-                raise CosmoError(f"{where}: {problem}") from None
+                hint = "" if content.startswith("{") else ". If it is CSV, end the file's name in .csv"
+                raise CosmoError(f"{where}: this is not valid JSON ({getattr(error, 'msg', error)}){hint}") from None
 
 
 def _laid_out(text: TextIO, path: Path, prefix: str) -> Iterator[Record]:
@@ -121,19 +131,20 @@ def _laid_out(text: TextIO, path: Path, prefix: str) -> Iterator[Record]:
     number = 1
     try:
         for fields in ijson.items(utf8, prefix, multiple_values=True, use_float=True, buf_size=2**20):
-            where, chars = f"{path}, record {number}", len(json.dumps(fields, ensure_ascii=False))
-            _check_length(chars, where)
             # bigcode-evaluation-harness saves a bare list of programs for each task.
-            yield _record({GENERATIONS: fields} if isinstance(fields, list) else fields, where, chars)
+            yield _record({GENERATIONS: fields} if isinstance(fields, list) else fields, f"{path}, record {number}")
             number += 1
     except (ijson.JSONError, RecursionError) as error:
         cause = str(error).partition("\n")[0]
         raise CosmoError(f"{path}, record {number}: this is not valid JSON ({cause}); is the file cut off?") from None
 
 
-def _record(fields: Any, where: str, chars: int) -> Record:
+def _record(fields: object, where: str, chars: int = 0) -> Record:
     if not isinstance(fields, dict):
         raise CosmoError(f"{where}: expected a JSON object, found {json.dumps(fields)[:30]}")
+    if not chars:
+        chars = len(json.dumps(fields, ensure_ascii=False))
+        _check_length(chars, where)
     return Record(fields, where, chars)
 
 

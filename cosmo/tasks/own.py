@@ -1,14 +1,16 @@
-"""A user's own tasks: a folder, its tasks.toml, or a file of records. docs/own-tasks.md describes each."""
+"""A user's own tasks: a folder, its tasks.toml, or a file of records. docs/tasks.md describes each."""
 
 import json
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cosmo.errors import CosmoError, require
-from cosmo.store.records import MAX_RECORD_CHARS, Record, read_records
+from cosmo.store.literals import literal
+from cosmo.store.records import Record, read_records
+from cosmo.store.tabular import MAX_RECORD_CHARS
 from cosmo.tasks.benchmark import AnyTask, Benchmark
 from cosmo.tasks.code_task import MAX_TASK_FILE_BYTES, CodeTask, to_tasks
 from cosmo.tasks.data_files import DataFile, data_file
@@ -18,6 +20,9 @@ from cosmo.tasks.settings import Posing, Source
 from cosmo.tasks.source_files import python_files, read_source
 from cosmo.tasks.table_task import TablePrompter, TableTask
 from cosmo.tasks.task_fields import task_fields
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 LIST = "tasks.toml"
 _JOB_FIELDS = ("request", "library", "tables", "reference", "expected", "ordered", "visible")
@@ -33,7 +38,7 @@ class OwnTasks(Benchmark):
         require(settings.tasks, "name the file or folder of your own tasks in `tasks`")
 
     @classmethod
-    def prompter(cls, settings: Posing, tokenizer: Any) -> Prompter:
+    def prompter(cls, settings: Posing, tokenizer: "PreTrainedTokenizerBase") -> Prompter:
         if not settings.finish and any(isinstance(task, TableTask) for task in cls(settings).listed):
             return TablePrompter(settings, tokenizer)
         return super().prompter(settings, tokenizer)
@@ -137,22 +142,27 @@ def _job(name: str, record: Record, path: Path) -> TableTask:
             library,  # type: ignore[arg-type]
             reference,
             Path(expected) if expected else None,
-            ordered=_is_on(record, "ordered"),
+            ordered=_ordered(record),
             visible=_is_on(record, "visible"),
             folder=path.parent,
         )
 
 
-def _tables(given: Any) -> dict[str, Path]:
+def _tables(given: object) -> dict[str, Path]:
     """A CSV file keeps them as JSON, and a Parquet file adds the other records' names with no value."""
-    given = json.loads(given) if isinstance(given, str) and given.startswith("{") else given
-    is_mapping = isinstance(given, dict) and all(isinstance(file, str | None) for file in given.values())
-    require(is_mapping, 'tables must give each file a name, as in { orders = "orders.csv" }')
+    given = literal(given) if isinstance(given, str) and given.startswith("{") else given
+    if not (isinstance(given, dict) and all(isinstance(file, str | None) for file in given.values())):
+        raise CosmoError('tables must give each file a name, as in { orders = "orders.csv" }')
     return {name: Path(file) for name, file in given.items() if file}
 
 
+def _ordered(record: Record) -> bool | list[str]:
+    is_list = str(record.fields.get("ordered")).startswith("[")
+    return [str(name) for name in record.items("ordered")] if is_list else _is_on(record, "ordered")
+
+
 def _is_on(record: Record, name: str) -> bool:
-    value = str(record.fields.get(name) or False).lower()
+    value = str(record.fields.get(name) or False).strip().lower()
     require(value in ("true", "false"), f"{name} must be true or false, not {value!r}")
     return value == "true"
 

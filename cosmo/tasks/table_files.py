@@ -1,38 +1,60 @@
-"""Checking a user's CSV or Parquet file before any program meets it."""
+"""Reading a user's CSV or Parquet table, before any program meets it."""
 
-import json
+import io
 import re
+import tempfile
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from urllib.parse import unquote
 
-from cosmo.errors import CosmoError
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from cosmo.errors import CosmoError, require
 from cosmo.grading.jail import tables
+from cosmo.store.files import digest
+from cosmo.store.tabular import PARQUET, Csv, open_text, suffix, too_large
 from cosmo.tasks.data_files import DataFile
-from cosmo.tasks.table_match import Result
+from cosmo.tasks.table_cells import Notation, notations, typed
 
 MAX_FILE_BYTES, MAX_TABLE_BYTES = 100_000_000, 250_000_000  # each program holds its tables in memory
+_SPARK_QUOTED = re.compile(r'(?s)"(?:[^"\\]|\\.)*"')
 
 
 @dataclass(frozen=True)
 class Table:
-    path: str
-    csv: dict[str, str] | None  # how to parse it; None for Parquet
+    parquet: DataFile  # the user's own, or a temporary copy of a CSV file
     columns: dict[str, str]  # each one's type
 
 
 @lru_cache(maxsize=256)  # many tasks may name one file
 def input_table(file: DataFile, library: str) -> Table:
-    table, csv = _read(file, library)
+    table, written = read_table(file)
+    names = table.column_names
+    if "" in names[1:] or len(set(names)) < len(names):
+        raise CosmoError(f"{file.path}: its header must give each column a name of its own, not {names!s:.120}")
+    if written:
+        names[0] = names[0] or ("Unnamed: 0" if library == "pandas" else "_c0")  # as each library calls it
+        table = pa.table([typed(*pair, library) for pair in zip(table.columns, written, strict=True)], names)
+        checksum = digest([file.checksum, library])
+        file = DataFile(f".tables/{checksum}", str(Path(_copies().name, checksum)), checksum, file.size)
+        if not Path(file.path).exists():
+            pq.write_table(table, file.path)
     if library == "pandas":
-        kinds = {str(name): str(kind) for name, kind in table.to_pandas().dtypes.items()}
-    else:
-        kinds = {field.name or "_c0": _spark_type(field.type) for field in table.schema}
-    return Table(file.path, csv, kinds)
+        return Table(file, {str(name): str(kind) for name, kind in tables.to_pandas(table).dtypes.items()})
+    return Table(file, {field.name: _spark_type(field.type) for field in table.schema})
 
 
-def _spark_type(kind: Any) -> str:
+@cache
+def _copies() -> tempfile.TemporaryDirectory[str]:
+    """It goes when Python exits, so that no copy of a user's data is left behind."""
+    return tempfile.TemporaryDirectory(prefix="cosmo-tables-")
+
+
+def _spark_type(kind: pa.DataType) -> str:
     from pyspark.sql.pandas.types import from_arrow_type
 
     try:
@@ -41,51 +63,57 @@ def _spark_type(kind: Any) -> str:
         return str(kind)
 
 
-def expected_result(file: DataFile) -> Result:
-    table, csv = _read(file, "")
-    # pandas saves its row numbers too, unless it is told not to.
-    table = table.drop_columns([name for name in ("", "__index_level_0__") if name in table.column_names])
-    result = tables.from_arrow(table.slice(0, tables.most_rows(table.num_columns) + 1))
-    if result["cut"]:
-        raise CosmoError(f"{file.path} is over the limit for a result, {tables.MAX_CELLS:,} cells or 30 MB")
-    return result | {"csv": csv}
-
-
-def _read(file: DataFile, library: str) -> tuple[Any, dict[str, str] | None]:
-    import pyarrow
-
-    if file.size > MAX_FILE_BYTES:
-        raise CosmoError(f"{file.path} is over the limit of {MAX_FILE_BYTES // 10**6} MB. Use a sample of it")
+def read_table(file: DataFile) -> tuple[pa.Table, list[Notation]]:
+    """A file, or a folder of parts as Spark writes it. CSV comes as text, with how each column writes numbers."""
+    path = Path(file.path)
+    require(file.size <= MAX_FILE_BYTES, f"{path} is over the limit of {MAX_FILE_BYTES // 10**6} MB. Use a part of it")
+    parts = _parts(path) if path.is_dir() else [path]
+    require(parts, f"{path} holds no table: a folder must hold CSV or Parquet files")
+    # A link's own name counts too, since a cache may keep the file under its checksum.
+    if suffix(parts[0]) not in PARQUET and suffix(Path(file.name)) not in PARQUET:
+        return _csv(path, parts)
     try:
-        csv = _dialect(Path(file.path))
-        table = tables.read(file.path, csv, library)
-        names = table.column_names
-    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
-        advice = "It must be Parquet, or CSV in UTF-8 with the columns' names in its first line"
-        raise CosmoError(f"{file.path} cannot be read as a table ({str(error)[:120]!r}). {advice}") from None
+        table = pq.read_table(path)
+    except (pa.ArrowException, OSError) as error:
+        raise CosmoError(f"{path} cannot be read as Parquet ({str(error)[:120]!r})") from None
     if table.nbytes > MAX_TABLE_BYTES:
-        raise CosmoError(f"{file.path} unpacks past the limit of {MAX_TABLE_BYTES // 10**6} MB. Use a sample of it")
-    if not names or "" in names[1:] or len(set(names)) < len(names):
-        raise CosmoError(f"{file.path}: its first line must give each column a name of its own, not {names!s:.120}")
-    return table, csv
+        raise too_large(path, MAX_TABLE_BYTES)
+    return table, []
 
 
-def _dialect(path: Path) -> dict[str, str] | None:
-    """None for Parquet, which Spark writes as a folder."""
-    import pyarrow
+def _parts(folder: Path) -> list[Path]:
+    """Without Spark's own files, such as _SUCCESS, and its empty parts."""
+    files = [path for path in sorted(folder.rglob("*")) if path.is_file() and path.stat().st_size]
+    return [path for path in files if not any(name[0] in "._" for name in path.relative_to(folder).parts)]
 
-    if path.is_dir():
-        return None
-    with pyarrow.input_stream(path) as stream:  # it unpacks a .gz
-        head = stream.read(2**16)
-    if head.startswith(b"PAR1"):
-        return None
-    encoding = json.detect_encoding(head)
-    text = head.decode(encoding, "ignore").lstrip().replace("\r", "\n")
-    header = re.sub('"[^"]*"', "", text).partition("\n")[0]
-    delimiter = max(",;\t|", key=header.count)
-    if 0 < header.count(delimiter) == header.count(f"{delimiter} "):  # it would become part of each value
-        raise CosmoError(f"{path} has a space after each {delimiter!r}. Save it without them")
-    # Spreadsheets separate with semicolons where the comma is the decimal sign.
-    decimal_comma = delimiter == ";" and re.search(r"(?m)(^|;)-?\d+,\d+(;|$)", text)
-    return {"encoding": encoding, "delimiter": delimiter, "decimal": "," if decimal_comma else "."}
+
+def _csv(path: Path, parts: list[Path]) -> tuple[pa.Table, list[Notation]]:
+    batches: list[pa.RecordBatch] = []
+    for part in parts:
+        # Spark keeps the columns that it partitions by in the names of folders.
+        shared = dict(re.findall(r"([^/=]+)=([^/]*)/", part.relative_to(path).as_posix()))
+        values = [None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for value in shared.values()]
+        with open_text(part, MAX_TABLE_BYTES - sum(batch.nbytes for batch in batches)) as (text, _):
+            is_sparks = part.name.startswith("part-")
+            read = Csv(io.StringIO(_SPARK_QUOTED.sub(_requoted, text.read())) if is_sparks else text, part)
+            names = [*read.names, *map(unquote, shared)]
+            if (batches and names != batches[0].schema.names) or (is_sparks and names[0].isdigit()):
+                raise CosmoError(f"{part}: every part must begin with the columns' names. In Spark, give header=True")
+            rows = (cells + values for _, cells in read)
+            batches.append(pa.record_batch([pa.array([], pa.string())] * len(names), names))
+            while chunk := list(islice(rows, 50_000)):
+                columns = [pa.array([cell or None for cell in own], pa.string()) for own in zip(*chunk, strict=True)]
+                batches.append(pa.record_batch(columns, names))
+    table = pa.Table.from_batches(batches)
+    # A spreadsheet saves its empty columns too.
+    table = table.select([at for at, name in enumerate(names) if name or table.column(at).null_count < len(table)])
+    require(table.num_columns, f"{path}: it has no columns")
+    if read.separator == ";":  # only a spreadsheet writes that, and it also saves the empty rows below a table
+        last_rows = [pc.max(pc.indices_nonzero(column.is_valid().combine_chunks())).as_py() for column in table.columns]
+        table = table.slice(0, max((row + 1 for row in last_rows if row is not None), default=0))
+    return table, notations(table, read.separator, path)
+
+
+def _requoted(found: re.Match[str]) -> str:
+    """Between quotes, Spark puts a backslash before a quote or a backslash. Others write a quote twice."""
+    return re.sub(r'\\(["\\])', lambda escaped: '""' if escaped[1] == '"' else "\\", found[0])

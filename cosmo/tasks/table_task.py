@@ -1,21 +1,28 @@
-"""A PySpark or pandas job to write, on the user's own CSV or Parquet files."""
+"""A PySpark or pandas job to write, on the user's own CSV or Parquet files.
+
+What reads and compares tables is imported only once there is a job, since pandas and pyarrow are slow to import.
+"""
 
 import keyword
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from cosmo.errors import require
+from cosmo.errors import CosmoError, require
 from cosmo.grading.extract import extract
 from cosmo.grading.jail.tables import MAX_CELLS
 from cosmo.outcomes import Failure, Verdict
 from cosmo.store.files import digest
 from cosmo.tasks.data_files import DataFile, data_file
 from cosmo.tasks.prompts import Prompter, feedback
-from cosmo.tasks.table_files import Table, expected_result, input_table
-from cosmo.tasks.table_match import Result, mismatch
+
+if TYPE_CHECKING:
+    from cosmo.tasks.benchmark import AnyTask
+    from cosmo.tasks.table_columns import Column
+    from cosmo.tasks.table_files import Table
 
 _GIVEN = {"pyspark": ("spark", "F", "Window"), "pandas": ("pd", "np")}  # the names that a program starts with
 _IMPORTS = {"pyspark": "from pyspark.sql import Window, functions as F\n", "pandas": "import pandas as pd\n"}
@@ -37,7 +44,7 @@ class TableTask:
     reference: str = ""
     expected: str | Path | None = None
     _: KW_ONLY
-    ordered: bool = False  # whether the order of the rows counts
+    ordered: bool | Sequence[str] = False  # whether the order of the rows counts, or the columns by which it does
     visible: bool = False  # whether an error may say what was expected
     folder: Path = Path()  # where relative paths start
 
@@ -68,7 +75,9 @@ class TableTask:
         return *self.data_files.values(), *filter(None, [self._expected_file])
 
     @cached_property
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, "Table"]:
+        from cosmo.tasks.table_files import input_table
+
         return {name: input_table(file, self.library) for name, file in self.data_files.items()}
 
     @cached_property
@@ -76,8 +85,10 @@ class TableTask:
         return data_file(self.expected, self.folder) if self.expected else None
 
     @cached_property
-    def expected_rows(self) -> Result | None:
-        return expected_result(self._expected_file) if self._expected_file else None
+    def expected_rows(self) -> list["Column"] | None:
+        from cosmo.tasks.table_columns import expected_columns
+
+        return expected_columns(self._expected_file) if self._expected_file else None
 
     @property
     def seconds(self) -> float:
@@ -87,7 +98,7 @@ class TableTask:
     def checksum(self) -> str:
         files = {name: [file.name, file.checksum] for name, file in self.data_files.items()}
         answer = [self.reference, self._expected_file and self._expected_file.checksum, self.ordered, self.visible]
-        return digest([self.task_id, self.request, self.library, files, answer])
+        return digest([self.task_id, self.instruction, self.library, files, answer])
 
     @property
     def preamble(self) -> str:
@@ -106,32 +117,42 @@ class TableTask:
         return extract(text, "result")
 
     def job(self, code: str) -> dict[str, Any]:
-        used = {name: table for name, table in self.tables.items() if name.lower() in code.lower()}
+        used = {name: table.parquet for name, table in self.tables.items() if name.lower() in code.lower()}
         return {
             "code": code,
             "library": self.library,
-            "files": [asdict(file) for file in self.data_files.values()],
-            "tables": {
-                name: {"path": table.path, "csv": table.csv, "checksum": self.data_files[name].checksum}
-                for name, table in used.items()
-            },
+            "files": [asdict(file) for file in dict.fromkeys([*self.data_files.values(), *used.values()])],
+            "tables": {name: file.checksum for name, file in used.items()},
         }
 
     def verdict(self, reply: dict[str, Any]) -> Verdict:
         """Where there is no expected table, the grader has added the reference's own reply."""
         if "rows" not in reply:  # only the comparison below can grant a pass
             return Verdict("runtime_error" if reply["outcome"] == "passed" else reply["outcome"], reply["error"])
-        wanted = self.expected_rows or reply.get("reference")
-        if not wanted:
+        reference = None if self.expected else reply.get("reference")
+        if not (reference or self.expected):
             return Verdict("passed", "", reply["seconds"])
-        if "rows" not in wanted:
+        if reference and "rows" not in reference:
             return Verdict("runtime_error", "the task's reference fails, so there is nothing to compare with")
-        if wanted["cut"]:
+        if reference and reference["cut"]:
             return Verdict("resource_limit", f"the reference's result is over the limit, {MAX_CELLS:,} cells or 30 MB")
-        problem = mismatch(reply, wanted, self.ordered, in_detail=self.visible or reply.get("trusted", False))
+        problem = "wrong rows: far too many" if reply["cut"] else self._mismatch(reply, reference)
         if problem and reply.get("trusted") and not self.expected:  # the reference has met its own earlier result
             problem = f"it gives another result each time ({problem})"
         return Verdict("wrong_answer" if problem else "passed", problem[:300], reply["seconds"])
+
+    def _mismatch(self, reply: dict[str, Any], reference: dict[str, Any] | None) -> str:
+        from cosmo.tasks.table_columns import columns_of
+        from cosmo.tasks.table_match import mismatch
+        from cosmo.tasks.table_order import sort_keys
+
+        wanted = columns_of(reference) if reference else self.expected_rows or []
+        keys = sort_keys(self.request, self.reference, wanted) if self.ordered is True else self.ordered or ()
+        for key in set(keys) - {column.name for column in wanted}:
+            raise CosmoError(f"{self.task_id}: `ordered` names {key!r}, which is not a column of the right result.")
+        # Spark has no sets. It gives one as a list, in no fixed order.
+        sets = "collect_set" in self.reference and not re.search("sort_array|array_sort", self.reference)
+        return mismatch(columns_of(reply), wanted, keys, self.visible or reply.get("trusted", False), sets)
 
 
 class TablePrompter(Prompter):
@@ -141,7 +162,7 @@ class TablePrompter(Prompter):
     def stop_strings(self) -> tuple[str, ...]:
         return ("\n```",) if self.chat else ("\n```", "\nif __name__", "\n\n\n")
 
-    def prompt(self, task: Any, failure: Failure | None = None) -> str:
+    def prompt(self, task: "AnyTask", failure: Failure | None = None) -> str:
         if not isinstance(task, TableTask):
             return super().prompt(task, failure)
         shown = f"\n{feedback(failure.code, failure)}" if failure else ""

@@ -37,7 +37,10 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
             return python_tests.run(job)
         is_users = "files" in job  # and not Mini-World's
         try:
-            names = {name: (_loaded if is_users else _frame)(spark, table) for name, table in job["tables"].items()}
+            names = {
+                name: _loaded(spark, job, table) if is_users else _frame(spark, table)
+                for name, table in job["tables"].items()
+            }
             if job.get("own_engine"):  # a view would outlast its program, and only such a program can ask for one
                 _add_views(names, job["code"])
                 if is_users:
@@ -67,7 +70,7 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
     return run
 
 
-def plain_value(value: Any) -> Any:
+def plain_value(value: object) -> int | float | str | None:
     if isinstance(value, decimal.Decimal):
         return float(value)
     return value if isinstance(value, int | float | None) else str(value)[:100]
@@ -79,12 +82,11 @@ def _add_views(frames: dict[str, DataFrame], code: str) -> None:
             frame.createOrReplaceTempView(spelling)
 
 
-def _loaded(spark: SparkSession, file: dict[str, Any]) -> DataFrame:
+def _loaded(spark: SparkSession, job: dict[str, Any], checksum: str) -> DataFrame:
     """From a copy in the scratch folder, in the plain Parquet that both engines read alike."""
-    copy = os.path.expanduser(f"~/table-{file['checksum'][:16]}.parquet")
+    copy = os.path.expanduser(f"~/table-{checksum[:16]}.parquet")
     if not os.path.exists(copy):
-        table = tables.read(file["path"], file["csv"], "pyspark")
-        table = table.rename_columns([name or "_c0" for name in table.column_names])  # as Spark calls it
+        table = tables.read(job, checksum)
         times = {"coerce_timestamps": "us", "allow_truncated_timestamps": True}
         pyarrow.parquet.write_table(table, f"{copy}.draft", store_schema=False, **times)
         os.rename(f"{copy}.draft", copy)

@@ -1,68 +1,45 @@
-"""A user's tables: reading them, running a pandas job on them, and turning a result into plain rows.
+"""A user's tables: running a pandas job on them, and turning a result into plain rows.
 
-The grader reads tables with this code too, so a prompt names the types that the program gets. pandas and pyarrow are
-imported late, since an interpreter that runs only functions may lack them.
+pandas and pyarrow are imported late, since an interpreter that runs only functions may lack them.
 """
 
 import datetime
 import decimal
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Set
+from typing import TYPE_CHECKING, Any
 
 from . import named_files
 from .failures import PROGRAM, classify, explain
 
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
 MAX_CELLS, MAX_JSON_CHARS = 1_000_000, 30_000_000  # of a result
 FIRST_ROWS = 20  # all that comes back of a larger one
 NO_RESULT = {"outcome": "wrong_answer", "error": "no result: it must be a DataFrame named result"}
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d\d:?\d\d)?")
+_KINDS = {"decimal": decimal.Decimal, "duration": datetime.timedelta, "time": datetime.date}  # JSON holds them as text
 
 
-def read(path: str, csv: dict[str, str] | None, library: str) -> Any:
-    """An Arrow table. A CSV file gets the types that `library` would give it; with none, every cell stays text."""
-    import pyarrow as pa
-    import pyarrow.compute
-    import pyarrow.csv
+def read(job: dict[str, Any], checksum: str) -> "pa.Table":
+    """One of a job's tables. The grader has turned any CSV file into Parquet."""
     import pyarrow.parquet
 
-    if not csv:
-        return pyarrow.parquet.read_table(path)
-
-    def parse(as_text: list[str]) -> Any:
-        convert = pyarrow.csv.ConvertOptions(strings_can_be_null=True, decimal_point=csv["decimal"])
-        convert.column_types = dict.fromkeys(as_text, pa.string())
-        convert.true_values, convert.false_values = ["true", "True", "TRUE"], ["false", "False", "FALSE"]
-        if library != "pandas":  # only pandas takes NA and its like for a missing value
-            convert.null_values = [""]
-        layout = pyarrow.csv.ParseOptions(delimiter=csv["delimiter"], newlines_in_values=True)
-        layout.invalid_row_handler = lambda row: "error" if row.text.strip() else "skip"
-        # With threads, one may let go of that handler while Python exits, which aborts the process.
-        reading = pyarrow.csv.ReadOptions(encoding=csv["encoding"], use_threads=False)
-        return pyarrow.csv.read_csv(path, reading, layout, convert)
-
-    table = parse([])
-    as_text = [field.name for field in table.schema if _stays_text(str(field.type), library)]
-    table = parse(as_text) if as_text else table
-    table = table.rename_columns([name.strip() for name in table.column_names])
-    # A spreadsheet saves its empty columns and rows too.
-    is_used = [
-        name or column.null_count < len(column) for name, column in zip(table.column_names, table.columns, strict=True)
-    ]
-    table = table.select([place for place, used in enumerate(is_used) if used])
-    if table.num_columns > 1:
-        filled = pyarrow.compute.is_valid(table.column(0))
-        for column in table.columns[1:]:
-            filled = pyarrow.compute.or_(filled, pyarrow.compute.is_valid(column))
-        table = table.filter(filled)
-    return table
+    return pyarrow.parquet.read_table(next(file["path"] for file in job["files"] if file["checksum"] == checksum))
 
 
-def _stays_text(kind: str, library: str) -> bool:
-    if not library or kind.startswith(("null", "binary", "time32", "time64")):
-        return True
-    return library == "pandas" and kind.startswith(("date", "timestamp"))
+def to_pandas(table: "pa.Table") -> "pd.DataFrame":
+    """pandas makes floats of whole numbers that have gaps among them. Long ids would merge, so those stay whole."""
+    import pandas as pd
+
+    frame = table.to_pandas()
+    for name in frame.select_dtypes("float64"):
+        if name in table.column_names and table[name].type == "int64" and frame[name].abs().max() >= 2**53:
+            frame[name] = pd.array(table[name].to_pylist(), "Int64")
+    return frame
 
 
 def run_pandas(job: dict[str, Any]) -> dict[str, Any]:
@@ -71,7 +48,7 @@ def run_pandas(job: dict[str, Any]) -> dict[str, Any]:
 
     try:
         named_files.link(job)
-        names = {name: read(file["path"], file["csv"], "pandas").to_pandas() for name, file in job["tables"].items()}
+        names = {name: to_pandas(read(job, checksum)) for name, checksum in job["tables"].items()}
         names |= {"__name__": "solution", "pd": pd, "np": np}
         exec(compile(job["code"], PROGRAM, "exec", dont_inherit=True, optimize=0), names)
         result = names.get("result")
@@ -81,37 +58,53 @@ def run_pandas(job: dict[str, Any]) -> dict[str, Any]:
         return {"outcome": "undefined_name" if no_such_column else classify(error), "error": explain(error, job)}
 
 
-def from_pandas(result: Any) -> dict[str, Any]:
-    """An index that has a name, as after `groupby`, counts as a column. Any other only numbers the rows."""
+def from_pandas(result: "pd.DataFrame | pd.Series") -> dict[str, Any]:
+    """An index counts as a column, unless it only numbers the rows: it has no name, and holds whole numbers."""
     import pandas as pd
 
     frame = pd.DataFrame(result)
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(named) if named else frame
-    names = ["_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in frame.columns]
-    frame = frame.head(most_rows(len(names)) + 1).astype(object)
-    return as_reply(names, frame.where(frame.notna(), None).to_numpy().tolist())
+    frame = frame.head(most_rows(frame.shape[1]) + 1)
+    named = []
+    for level in map(frame.index.get_level_values, range(frame.index.nlevels)):
+        if level.name is None and level.inferred_type not in ("integer", "empty"):
+            named.append(("", level))
+        elif level.name is not None and level.name not in frame.columns:
+            named.append((str(level.name), level))
+    for name, column in frame.items():
+        named.append(("_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name), column))
+    columns = []
+    for _, column in named:
+        values = column.astype(str).astype(float) if column.dtype == "float32" else column  # so that 0.1 stays 0.1
+        columns.append([None if gap else value for value, gap in zip(values, column.isna(), strict=True)])
+    return as_reply([name for name, _ in named], columns)
 
 
-def from_arrow(table: Any) -> dict[str, Any]:
-    columns = [column.to_pylist() for column in table.columns]
-    return as_reply(table.column_names, list(zip(*columns, strict=True)))
+def from_arrow(table: "pa.Table") -> dict[str, Any]:
+    columns = [column.cast("string").cast("double") if column.type == "float" else column for column in table.columns]
+    return as_reply(table.column_names, [column.to_pylist(maps_as_pydicts="lossy") for column in columns])
 
 
 def most_rows(columns: int) -> int:
     return MAX_CELLS // max(columns, 1)
 
 
-def as_reply(columns: list[str], rows: list[Any]) -> dict[str, Any]:
+def as_reply(names: list[str], columns: list[list[Any]]) -> dict[str, Any]:
     """`cut` says that the result is over the limits, so that these are only its first rows."""
-    cut = len(rows) > most_rows(len(columns))
-    rows = [[plain(value) for value in row] for row in (rows[:FIRST_ROWS] if cut else rows)]
+    cut = bool(columns) and len(columns[0]) > most_rows(len(columns))
+    columns = [column[:FIRST_ROWS] for column in columns] if cut else columns
+    kinds = [_kind(set(map(type, column))) for column in columns]
+    cells = ([str(v) if isinstance(v, decimal.Decimal) and v.is_finite() else plain(v) for v in own] for own in columns)
+    rows = [list(row) for row in zip(*cells, strict=True)]
     cut = cut or len(json.dumps(rows)) > MAX_JSON_CHARS
-    return {"columns": columns, "rows": rows[:FIRST_ROWS] if cut else rows, "cut": cut}
+    return {"columns": names, "kinds": kinds, "rows": rows[:FIRST_ROWS] if cut else rows, "cut": cut}
 
 
-def plain(value: Any) -> Any:
-    """As JSON holds it, with one spelling for a missing value and one for a time."""
+def _kind(types: set[type]) -> str:
+    return next((name for name, kind in _KINDS.items() if any(issubclass(own, kind) for own in types)), "")
+
+
+def plain(value: object) -> Any:
+    """As JSON holds it, with one spelling for a missing value and one for a time, a duration or a set."""
     if isinstance(value, float | decimal.Decimal):
         return float(value) if value == value else None
     if isinstance(value, int | None):
@@ -121,11 +114,21 @@ def plain(value: Any) -> Any:
     if isinstance(value, datetime.datetime):
         in_utc = value.astimezone(datetime.timezone.utc) if value.tzinfo else value
         return str(in_utc.replace(tzinfo=None)).removesuffix(" 00:00:00")
+    if isinstance(value, datetime.timedelta):
+        import pandas as pd
+
+        return str(pd.Timedelta(value))
+    if isinstance(value, Set):
+        return in_order([plain(item) for item in value])
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return plain(value.tolist()) if hasattr(value, "tolist") else str(value)  # numpy's numbers and arrays have it
+
+
+def in_order(items: list[Any]) -> list[Any]:
+    return sorted(items, key=lambda item: (0, item) if isinstance(item, int | float) else (1, str(item)))
 
 
 def _time_in(text: str) -> str:

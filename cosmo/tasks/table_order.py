@@ -1,0 +1,36 @@
+"""Which columns an `ordered` job sorts by. Rows that tie on them are right in either order."""
+
+import re
+from contextlib import suppress
+
+from cosmo.tasks.table_columns import Column
+
+_SORT_CALL = re.compile(
+    r"\.(?:sort_values|orderBy|sort|nlargest|nsmallest)\(((?:[^()]|\([^()]*\))*)|(?i:order by )(.*)"
+)
+_SORTS = re.compile(r"(?is)\b(sort|order(ed)?(?= by| them| the)|rank|first\b|descending|ascending).*")
+_TIES = re.compile(r"(?i)\b(ties?|tied|equal|stable|same|original)\b")
+_FREE = re.compile(r"(?i)\b(any|either) order\b")
+
+
+def sort_keys(request: str, reference: str, wanted: list[Column]) -> list[str]:
+    """Those that the reference's sorts name, or else the request. All, where in doubt or the request breaks ties."""
+    names, asked = [column.name for column in wanted], _SORTS.search(request)
+    if not _FREE.search(request) and (_TIES.search(request) or (asked and re.search(r"\bthen\b", asked[0]))):
+        return names
+    sorts = " ".join(map("".join, _SORT_CALL.findall(reference)))
+    for text in (sorts, asked[0] if asked else ""):
+        named = [name for name in names if name and re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", text)]
+        if named:
+            return named
+    is_sorted = sorts or asked or "value_counts" in reference
+    return [column.name for column in wanted if is_sorted and _rises_or_falls(column)] or names
+
+
+def _rises_or_falls(column: Column) -> bool:
+    values = [value for value in column.values if value is not None]
+    with suppress(TypeError, ValueError):  # a CSV file's numbers are text
+        values = [float(column.notation.read(value) or value) for value in values] if column.notation else values
+    with suppress(TypeError):
+        return len(set(values)) > 1 and values in (sorted(values), sorted(values, reverse=True))
+    return False
