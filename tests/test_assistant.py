@@ -1,10 +1,9 @@
 """The notebook assistant, on the real tiny policy and a toy pretrained model, with the real sandbox."""
 
 import json
-import re
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 
+import examples
 import pandas as pd
 import pytest
 import torch
@@ -13,13 +12,11 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from transformers import ByT5Tokenizer
 
-import cosmo
+from benchmarks.scolding import Subject, measure
 from cosmo.errors import CosmoError
-from cosmo.explore.assistant import Assistant, Night, magic, night, panel, tables
-from cosmo.explore.assistant.measure import Subject, measure
+from cosmo.explore.assistant import Assistant, Night, magic, night, panel, questions
 from cosmo.tasks.miniworld.generator import make_tasks
 
-DOC = (Path(__file__).parents[1] / "docs" / "assistant.md").read_text()
 ORDERS = pd.DataFrame({"item": ["Pen", "Lamp", "Pen"], "price": [2, 8, 3], "qty": [4, 1, 6]})
 REQUEST = "From orders, keep rows where price is above 2."
 FUNCTION = "Return twice x.\n\n>>> double(2)\n4\n\n>>> double('a')"
@@ -27,7 +24,7 @@ FUNCTION = "Return twice x.\n\n>>> double(2)\n4\n\n>>> double('a')"
 
 @pytest.fixture(scope="module")
 def shared():
-    with Subject(max_level=1) as subject:
+    with Subject() as subject:
         yield subject
 
 
@@ -55,10 +52,9 @@ def pretrained(tmp_path_factory):
 
 @pytest.fixture
 def opened_small(tiny, monkeypatch):
-    """Each new assistant takes the quick start and the running sandbox."""
+    """Each new assistant takes the running sandbox, and few anchors."""
+    monkeypatch.setattr("cosmo.explore.assistant.core.TINY_NIGHT", replace(night.TINY_NIGHT, anchors=2))
     monkeypatch.setattr("cosmo.explore.assistant.core.Grader", lambda *_, **__: tiny.grader)
-    for module in (cosmo, magic):
-        monkeypatch.setattr(module, "Assistant", partial(Assistant, max_level=1), raising=False)
 
 
 def weights(assistant):
@@ -156,6 +152,15 @@ def test_a_saved_assistant_carries_on_as_if_it_had_never_stopped(tiny, mistake, 
             Assistant(tmp_path)
 
 
+def test_a_released_assistant_opens_whole_and_carries_on(data):
+    with Assistant(data / "released" / "05303a0" / "assistant") as assistant:
+        before = assistant.changes()
+        assert list(before["rating"]) == ["scolded", "correction"] and list(before["now"].round(3)) == [0.027, 0.137]
+        assert (assistant.memory.dreams, len(assistant.memory.anchors)) == (1, assistant.night.anchors)
+        after = assistant.dream()
+    assert after["now"][0] < before["now"][0] and after["now"][1] > before["now"][1]
+
+
 def test_a_released_run_can_be_an_assistant(data):
     run = next(data.glob("released/study/runs/*/model")).parent
     state = torch.random.get_rng_state()
@@ -191,7 +196,7 @@ def test_bad_input_is_named_and_rates_nothing(tiny, call, message):
 
 
 def test_a_table_over_the_limit_is_refused(tiny, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(questions, "MAX_FILE_BYTES", 10)
     with pytest.raises(CosmoError, match="over the limit"):
         tiny.ask(REQUEST, {"orders": ORDERS})
 
@@ -209,12 +214,13 @@ def test_the_buttons_teach_and_text_stays_text(tiny, mistake):
     assert "<img" not in shown and "&lt;img" in shown and "cannot read" in shown
 
 
-def test_the_manuals_examples_run(opened_small, tmp_path, monkeypatch):
+def test_the_manuals_examples_run(opened_small, pretrained, tmp_path, monkeypatch):
+    toy_model = f"{pretrained.policy.settings.model!r}, max_new_tokens=8"
     monkeypatch.chdir(tmp_path)
     shell = InteractiveShell.instance()
-    cells = re.findall(r"```python\n(.*?)```", DOC.partition("## With a pretrained model")[0], re.DOTALL)
+    cells = examples.blocks("docs/teaching.md", "python")
     for cell in cells:
-        shell.run_cell(cell).raise_error()
+        shell.run_cell(cell.replace('"HuggingFaceTB/SmolLM2-135M-Instruct"', toy_model)).raise_error()
     assert len(cells) > 3 and shell.user_ns["tomorrow"].memory.dreams == 1
     assert shell.user_ns[magic.VARIABLE].memory.dreams == 1
     for line, message in (("sulk", "invalid choice"), ("ask absent", "no variable named absent")):
@@ -224,7 +230,7 @@ def test_the_manuals_examples_run(opened_small, tmp_path, monkeypatch):
 
 
 def test_the_measurement_runs(opened_small, monkeypatch):
-    monkeypatch.setattr("cosmo.explore.assistant.measure.TASKS_PER_MISTAKE", 20)  # one-step tasks seldom fail
-    sizes = {"mistakes": 2, "in_a_row": 2, "sequences": 1, "other_tasks": 4, "max_level": 1}
+    sizes = {"mistakes": 1, "in_a_row": 1, "sequences": 1, "other_tasks": 4}
+    monkeypatch.setattr("benchmarks.scolding.STEP_SIZES", [0.003, 0.03, 0.3])
     table = measure("tune", methods=("dream", "plain-step"), **sizes)
     assert len(table) == 4 and (table["median_fall"] >= 0.8).all()

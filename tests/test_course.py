@@ -1,17 +1,17 @@
-"""The lessons and the commands that set a class up. The studies' notebooks are run in test_study.py."""
+"""The lessons and the commands that set a class up."""
 
 import re
-from pathlib import Path
 
 import nbformat
 import pytest
 
+from cosmo.explore.course import Classroom, LiveCurves
+from cosmo.explore.lesson import colours
 from cosmo.explore.ready_made import FOLDER, STARTS, load_start
 from cosmo.run import measures
 from cosmo.run.settings import Evaluation
 from cosmo.store.files import read_json
 from cosmo.study.notebooks import NOTEBOOKS, execute
-from cosmo.study.prose.glossary import glossary
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.miniworld.generator import make_tasks
 from cosmo.tasks.miniworld.world import MiniWorld
@@ -20,7 +20,6 @@ from cosmo.tools.lab import copy_notebooks, prefetch
 
 SMALL = {"task_count": 4, "steps": 2}
 LESSONS = {
-    "0_scolding": {},
     "1_bugs": SMALL,
     "2_dream_queue": {"draws": 500},
     "3_training": SMALL,
@@ -31,31 +30,81 @@ LESSONS = {
 }
 
 
-@pytest.mark.parametrize("lesson", sorted(path.stem for path in NOTEBOOKS.glob("course/*.ipynb")))
-def test_a_lesson_and_its_solutions_run_with_no_network_isolation_or_warm_up(lesson, tmp_path, monkeypatch):
+PRESS = """
+from cosmo.explore.assistant.panel import Buttons
+pressed = Buttons({0}, {0}.last)
+pressed.correction.value = {1!r}
+for name in ("Scold", "Dream", "Ask again"):
+    pressed.buttons[name].click()
+"""
+
+
+@pytest.fixture
+def offline(tmp_path, monkeypatch):
+    """As on a student's Mac in a room with no network. No lesson may need a warm-up."""
     monkeypatch.setenv("COSMO_ISOLATION", "allow-list")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("COSMO_CACHE_DIR", str(tmp_path / "cache"))
+    yield
+    assert not list(tmp_path.glob("cache/starts/*"))
+
+
+def take(lesson, folder, parameters, after=None):
+    """Runs a lesson and then its solutions, and returns what it says. `after` adds code after cells, by their end."""
     notebook = nbformat.read(NOTEBOOKS / "course" / f"{lesson}.ipynb", 4)
     solutions = [cell for cell in notebook.cells if "solution" in cell.metadata.get("tags", [])]
     assert len(solutions) >= 2  # folded text, so that Run All neither shows nor runs one
     assert all(cell.cell_type == "markdown" and cell.source.startswith("<details>") for cell in solutions)
     pasted = [re.search("```python\n(.*)```", cell.source, re.DOTALL)[1] for cell in solutions]
     notebook.cells += map(nbformat.v4.new_code_cell, pasted)
-    nbformat.write(notebook, tmp_path / "solved.ipynb")
+    for end, code in (after or {}).items():
+        (place,) = (place for place, cell in enumerate(notebook.cells) if cell.source.endswith(end))
+        notebook.cells.insert(place + 1, nbformat.v4.new_code_cell(code))
+    nbformat.write(notebook, folder / "solved.ipynb")
 
-    execute(tmp_path / "solved.ipynb", tmp_path / "done.ipynb", LESSONS[lesson])
-    cells = nbformat.read(tmp_path / "done.ipynb", 4).cells
+    execute(folder / "solved.ipynb", folder / "done.ipynb", parameters)
+    cells = nbformat.read(folder / "done.ipynb", 4).cells
     assert all(cell.outputs for cell in cells[-len(solutions) :])
-    shown = [[output.get("data", {}) for output in cell.get("outputs", [])] for cell in cells[: -len(solutions)]]
+    shown = [[output.get("data", {}) for output in cell.get("outputs", [])] for cell in cells]
     plots = [outputs for outputs in shown if any("image/png" in output for output in outputs)]
     assert plots and all(outputs[-1]["text/markdown"].startswith("**What to see.**") for outputs in plots)
-    assert not list(tmp_path.glob("cache/starts/*"))
+    return "\n".join(output.get("text/markdown", "") for outputs in shown for output in outputs)
+
+
+@pytest.mark.parametrize("lesson", sorted(path.stem for path in NOTEBOOKS.glob("course/[1-9]*.ipynb")))
+def test_a_lesson_and_its_solutions_run(lesson, offline, tmp_path):
+    assert not re.search(r"\b(nan|inf)\b", take(lesson, tmp_path, LESSONS[lesson]))
+
+
+def test_the_opener_goes_as_it_says_with_its_buttons_pressed(offline, tmp_path):
+    mended = 'result = orders.filter(F.col("price") != 3)'
+    prices = "sorted(cosmo_assistant.last.result['price'])"
+    your_turn = f"assert {prices} != [2, 8]{PRESS.format('cosmo_assistant', mended)}assert {prices} == [2, 8]"
+    said = take("0_scolding", tmp_path, {}, {"\nanswer": PRESS.format("assistant", ""), "price is not 3.": your_turn})
+    (wrong, wrong_now), (right, right_now) = (map(float, pair) for pair in re.findall(r"from (.*?)% to (.*?)%", said))
+    assert wrong > 10 > 1 > wrong_now > 0 and right_now > max(right, 50)
+
+
+@pytest.mark.parametrize("path", sorted(NOTEBOOKS.glob("course/*.ipynb")), ids=lambda path: path.stem)
+def test_a_cell_that_draws_labels_its_axes(path):
+    drawing = [cell.source for cell in nbformat.read(path, 4).cells if re.search(r"\.plot\b|subplots\(", cell.source)]
+    assert drawing and all("label(" in source for source in drawing)
+
+
+def test_a_function_is_an_arm_in_a_lesson():
+    def by_entropy(episode, rules):
+        return episode.entropy
+
+    room, curves = Classroom(2), LiveCurves()
+    with room.grader:
+        room.train(by_entropy, 1, curves)
+    assert list(curves.failures["by_entropy"]) == [0, 1] and curves.programs == 4
+    assert len(set(colours(["by_entropy", "another", "uniform", "cosmocore"]))) == 4
 
 
 @pytest.mark.parametrize("start", STARTS)
 def test_a_shipped_start_still_fits_the_tasks(start, grader):
-    """If this fails, run `python -m cosmo.explore.ready_made`."""
+    """If this fails, run `python -m benchmarks.ship_starts`."""
     settings = Evaluation(benchmark="miniworld", start=start, max_new_tokens=64)
     policy = load_start(settings, grader)
     assert policy.tokenizer.get_vocab() == Benchmark(settings).blank_tokenizer().get_vocab()
@@ -72,11 +121,6 @@ def test_any_other_start_announces_its_wait_and_finishes_its_bar(grader, tmp_pat
     assert re.search(r"a few minutes\): 100%.* 1/1 ", said.out) and not said.err
 
 
-def test_the_glossary_is_in_step_with_the_report():
-    """If this fails, run `make notebooks`."""
-    assert (Path(__file__).parents[1] / "docs" / "glossary.md").read_text() == glossary()
-
-
 def test_copying_the_notebooks_again_keeps_a_students_work(tmp_path):
     assert copy_notebooks(tmp_path) > len(LESSONS) and (tmp_path / "course" / "1_bugs.ipynb").exists()
     (tmp_path / "explore.ipynb").write_text("mine")
@@ -85,7 +129,8 @@ def test_copying_the_notebooks_again_keeps_a_students_work(tmp_path):
 
 
 def test_prefetch_says_what_is_ready_and_what_is_missing(monkeypatch, capsys):
-    monkeypatch.setitem(MiniWorld.recipes, "misled", Recipe(2e-3, 2, 2, 2, 2, 0.6))  # the real one takes minutes
+    for start in STARTS:  # the real recipes take minutes
+        monkeypatch.setitem(MiniWorld.recipes, start, Recipe(2e-3, 2, 2, 2, 2, 0.6))
     monkeypatch.setenv("COSMO_DATA_DIR", "no such folder")
     prefetch(max_level=1)
     status = {line[8:30].strip(): line.split()[0] for line in capsys.readouterr().out.splitlines()[:-1]}

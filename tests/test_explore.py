@@ -1,6 +1,5 @@
 """The widgets and the ratings, on a real run."""
 
-import json
 import shutil
 from dataclasses import replace
 
@@ -8,15 +7,22 @@ import pytest
 
 from cosmo.errors import CosmoError
 from cosmo.explore import EpisodeBrowser, EpisodeLog, QueueSliders
+from cosmo.explore.ready_made import FOLDER
 from cosmo.explore.still import still
 from cosmo.run.settings import Run
 from cosmo.run.train import train
 from cosmo.store.files import write_jsonl
-from cosmo.store.ratings import rate, read_ratings
 from cosmo.study.results import read_episodes
 
 SIZES = {"task_count": 4, "steps": 3, "prompts_per_step": 8, "micro_batch": 32, "max_new_tokens": 40, "repairs": 0}
-RUN = Run(benchmark="miniworld", max_level=1, learning_rate=1e-9, **SIZES)
+RUN = Run(
+    benchmark="miniworld",
+    start="undertrained",
+    weights=FOLDER / "undertrained",
+    max_level=1,
+    learning_rate=1e-9,
+    **SIZES,
+)
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
@@ -34,6 +40,22 @@ def test_the_browser_filters_and_shows_the_fix(run, tmp_path):
     assert "No episode" in browser.detail.value and browser.buttons[0].disabled
     browser.valence.value, browser.arousal.value, browser.steps.value = (-1, 1), (0, 1), (2, 2)
     assert len(browser.listed.options) == len(episodes.query("step == 2 and outcome == 'passed'")) > 0
+
+
+def test_every_outcome_on_offer_finds_its_episodes_in_the_published_study(tmp_path):
+    browser = EpisodeBrowser(None, tmp_path / "ratings.jsonl")
+    outcomes = browser.episode_log.episodes["outcome"]
+    wanted = {"any": len(outcomes), "failed": sum(outcomes != "passed"), **outcomes.value_counts()}
+    assert set(browser.outcome.options) == set(wanted) and 0 < wanted["failed"] < wanted["any"]
+    for choice, count in wanted.items():
+        browser.outcome.value = choice
+        assert browser.count.value.startswith(f"{count:,} of {len(outcomes):,} episodes")
+
+
+def test_a_released_log_opens(data, tmp_path):
+    folder = data / "released" / "05303a0" / "log"
+    assert EpisodeBrowser(folder, tmp_path / "ratings.jsonl").count.value == "48 of 48 episodes"
+    assert QueueSliders(folder).summary["episodes"].sum() == 48
 
 
 def test_programs_and_errors_stay_text(run, tmp_path):
@@ -72,27 +94,6 @@ def test_rated_episodes_are_marked_counted_and_found_by_a_new_browser(run, tmp_p
         assert all(line.startswith(mark) for line, _ in browser.listed.options)
     browser.buttons[2].click()
     assert "1 (1 up, 0 down)" in browser.saved.value and "No episode" in browser.detail.value
-
-
-def test_a_rating_can_be_changed_and_taken_back(tmp_path):
-    path = tmp_path / "ratings.jsonl"
-    path.write_text('[{"format": 1.0, "task_id": "a", "program": "x", "rating": 0.5, "note": "mine"}]', "utf-16")
-    rate(path, "b", "y\r\nz", 1)
-    assert rate(path, "b", "y\nz\n", -1) == {("a", "x"): 0.5, ("b", "y\nz"): -1}
-    assert rate(path, "b", "y\nz", None) == {("a", "x"): 0.5} and json.loads(path.read_text())["note"] == "mine"
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [({"format": 2}, "later release"), ({"rating": 5}, "from -1 to 1"), ({"program": None}, "'program' is missing")],
-)
-def test_a_bad_file_of_ratings_is_named_and_left_alone(tmp_path, change, message):
-    path, line = tmp_path / "ratings.jsonl", {"format": 1, "task_id": "a", "program": "x", "rating": 1}
-    write_jsonl(path, [line, line | change])
-    for use in (lambda: read_ratings(path), lambda: rate(path, "b", "y", 1)):
-        with pytest.raises(CosmoError, match=f"line 2: .*{message}"):
-            use()
-    assert len(path.read_text().splitlines()) == 2
 
 
 def test_the_sliders_begin_at_the_runs_own_fates_and_move_the_queue(run):

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cosmo.explore import Playground, mismatch
+from cosmo.explore.markup import Table
 from cosmo.explore.still import still
 from cosmo.tasks.miniworld.compare import difference
 
@@ -66,12 +67,49 @@ def test_a_script_with_imports_and_several_steps_passes(playground):
         ("Here is my answer:\nresult = {right}", "Syntax error. Line 1"),
         ("```python\nresult = {right}\n```", "Syntax error. Line 1"),
         ("result = {right}\nno_such_name", "no_such_name"),
-        ("{right}", "a DataFrame named result"),
+        ("{right}", "a DataFrame named result. Your program never sets it."),
         (" \n", "Nothing to run"),
     ],
 )
 def test_no_line_is_dropped_or_repaired(playground, program, words):
     assert words in run(playground, program)
+
+
+@pytest.mark.parametrize(
+    ("ending", "word", "words"),
+    [
+        (".withColum('a', F.lit(1))", "withColum", "no method 'withColum' here. Did you mean 'withColumn'?"),
+        (".limit(3).orderby('a')", "orderby", "no method 'orderby' here. Did you mean 'orderBy'?"),
+        (".select(F.lit(1).alais('a'))", "alais", "Did you mean 'alias'?"),
+        (".select(F.lit('a').upper())", "upper", "Did you mean F.upper(...)?"),
+        (".select(F.uper('a'))", "uper", "no function 'uper' here. Did you mean 'upper'?"),
+        (".select(lit(1))", "lit", "no name 'lit' here. Did you mean F.lit(...)?"),
+        (".groupBy().aggg(F.count('*'))", "aggg", "Did you mean 'agg'?"),
+    ],
+)
+def test_a_mistyped_word_is_named_and_marked_on_its_line(playground, ending, word, words):
+    said = run(playground, f"# \u00e9\nresult = ({{right}}\n    {ending}\n)")
+    assert "Line 3: " in said and words in said and marked(playground.verdict) == [word]
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        (".show()", "It held None. show()"),
+        (".collect()", "It held a list. collect()"),
+        (".toPandas()", "It held a pandas table"),
+        (".count()", "It held a number"),
+        (".groupBy()", "It held groups"),
+        (".distinct", "It held a method"),
+        (",", "It held a value of the type tuple"),
+        (".filter(F.lit(1) > 0 > F.lit(2))", "On line 1"),
+    ],
+)
+def test_what_result_held_is_named(playground, ending, words):
+    refused = playground.grader.isolation == "allow-list" and ending in (".collect()", ".toPandas()")
+    assert (f"{ending[:-2]} is not on the allow-list" if refused else words) in run(
+        playground, f"result = {{right}}{ending}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -123,6 +161,6 @@ ROWS = st.lists(st.lists(st.sampled_from([None, 1, 1.0, 2, "1"]), min_size=2, ma
 def test_something_is_named_and_marked_just_when_the_grader_objects(wanted, data, columns, ordered):
     expected = [dict(zip("ab", row, strict=True)) for row in wanted]
     rows = data.draw(ROWS | st.permutations(wanted))
-    words, *tables = mismatch.compare(list(columns), rows, expected, ordered)
+    words, *tables = mismatch.compare(Table(list(columns), rows), expected, ordered)
     has_marks = any(table.bad_columns or any(table.bad_cells.values()) for table in tables)
     assert bool(words) == has_marks == bool(difference(list(columns), rows, expected, ordered))

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import ipywidgets as widgets
 import pandas as pd
@@ -16,6 +15,7 @@ from cosmo.store import ratings
 from cosmo.study.figures.buffer import FATE_NAMES
 
 MOST_LISTED = 200
+_FAILURES = {*OUTCOMES, "failed"} - {"passed"}  # a reward function that names no outcome gives the last
 _BUTTONS = {"Rate up": 1.0, "Rate down": -1.0, "Clear rating": None}
 #: Which ratings each choice lets through. An episode that has none has NaN.
 _RATED = {
@@ -38,7 +38,7 @@ class EpisodeBrowser(WithStill):
         wide, span = {"width": "98%"}, {"step": 0.1, "readout_format": ".1f", "continuous_update": False}
         self.run = widgets.Dropdown(options=[(r.name, r) for r in logged_runs(folder)], description="run", layout=wide)
         self.steps = widgets.IntRangeSlider(min=1, description="steps", continuous_update=False)
-        self.outcome = widgets.Dropdown(options=["any", *OUTCOMES, "failed"], description="outcome")
+        self.outcome = widgets.Dropdown(options=["any"], description="outcome")
         self.fate = widgets.Dropdown(options={"any": "any"} | {v: k for k, v in FATE_NAMES.items()}, description="fate")
         self.valence = widgets.FloatRangeSlider(value=(-1, 1), min=-1, max=1, description="valence", **span)
         self.arousal = widgets.FloatRangeSlider(value=(0, 1), min=0, max=1, description="arousal", **span)
@@ -71,8 +71,10 @@ class EpisodeBrowser(WithStill):
         table = self.episode_log.episodes
         for column, control in (("step", self.steps), ("valence", self.valence), ("arousal", self.arousal)):
             table = table[table[column].between(*control.value)]
-        for column, control in (("outcome", self.outcome), ("fate", self.fate)):
-            table = table if control.value == "any" else table[table[column] == control.value]
+        if self.outcome.value != "any":
+            table = table[table["outcome"].isin(_FAILURES if self.outcome.value == "failed" else [self.outcome.value])]
+        if self.fate.value != "any":
+            table = table[table["fate"] == self.fate.value]
         if self.rated.value != "any":
             table = table[_RATED[self.rated.value](self._your_ratings[table.index])]
         return table.sort_values("replays", ascending=False, kind="stable")
@@ -80,6 +82,8 @@ class EpisodeBrowser(WithStill):
     def _open(self, *_: object) -> None:
         self.episode_log = EpisodeLog(self.run.value)
         self._count_ratings()
+        outcomes = set(self.episode_log.episodes["outcome"])
+        self.outcome.options = ["any", *sorted(outcomes | {"failed"} if outcomes & _FAILURES else outcomes)]
         self.steps.max = int(self.episode_log.episodes["step"].max())
         self.steps.value = (1, self.steps.max)
         self._filter()
@@ -97,37 +101,37 @@ class EpisodeBrowser(WithStill):
     def _filter(self, *_: object, place: int = 0) -> None:
         table = self.matching()
         cut = f"; the {MOST_LISTED} most replayed are listed" if len(table) > MOST_LISTED else ""
-        self.count.value = f"{len(table)} of {len(self.episode_log.episodes)} episodes{cut}"
-        self.listed.options = [(self._line(row), row.Index) for row in table.head(MOST_LISTED).itertuples()]
+        self.count.value = f"{len(table):,} of {len(self.episode_log.episodes):,} episodes{cut}"
+        self.listed.options = [(self._line(row), index) for index, row in table.head(MOST_LISTED).iterrows()]
         self.listed.index = min(place, len(self.listed.options) - 1) if len(table) else None
         self._show()
 
-    def _line(self, row: Any) -> str:
-        rating = self._your_ratings[row.Index]
+    def _line(self, row: pd.Series) -> str:
+        rating = self._your_ratings[row.name]
         mark = "" if pd.isna(rating) else f"[rated {rating:+g}] "
-        return f"{mark}step {row.step}, {row.outcome}, replayed {row.replays} times: {row.text[:90]}"
+        return f"{mark}step {row.step}, {row.outcome}, {markup.count(row.replays, 'replay')}: {row.text[:90]}"
 
     @property
-    def _episode(self) -> Any:
-        return None if self.listed.value is None else self.episode_log.episodes.loc[self.listed.value]
+    def _episode(self) -> pd.Series:
+        return self.episode_log.episodes.loc[self.listed.value]
 
     def _show(self, *_: object) -> None:
-        episode = self._episode
         for button in self.buttons:
-            button.disabled = episode is None
-        if episode is None:
+            button.disabled = self.listed.value is None
+        if self.listed.value is None:
             self.detail.value = "No episode passes these filters."
             return
+        episode = self._episode
         tags = f"valence {episode.valence:+.2f}, arousal {episode.arousal:.2f}, TD error {episode.td:+.2f}"
-        branch = "; a branch" if episode.branched else ""
+        branch = "; found by a search, and not sampled" if episode.branched else ""
         fields = {
             "Request": markup.code(self.episode_log.request(episode)),
             "Program": markup.code(episode.text),
             "Outcome": markup.text(": ".join(filter(None, (episode.outcome, episode.error)))),
             "Tags": markup.text(f"{tags}; {FATE_NAMES[episode.fate]}{branch}"),
-            "Replayed": markup.text(f"{episode.replays} times"),
+            "Replayed": markup.count(episode.replays, "time"),
         }
-        if episode.outcome != "passed":
+        if episode.outcome in _FAILURES:
             source, fix = self.episode_log.fix(episode)
             fields["Fix"] = markup.diff(episode.text, fix) + markup.text(f"({source})") if fix else "None is known."
         rating = self.ratings.get(ratings.key(episode.task_id, episode.text))

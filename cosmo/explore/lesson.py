@@ -1,15 +1,17 @@
 """How the lessons speak and draw. A sentence that holds a number is computed, so it is true of the run above it."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import matplotlib.pyplot as plt
 from IPython.display import Markdown, display
+from matplotlib.axes import Axes
 
 from cosmo.study.claims import CLAIMS
 from cosmo.study.figures import style
 
 #: How many fewer failing programs the paper reports.
 PAPER = CLAIMS["hallucination"]["figure"]
+FONT_SIZE = 12
 
 
 def see(*sentences: str) -> None:
@@ -20,23 +22,25 @@ def see(*sentences: str) -> None:
     display(Markdown(f"**What to see.** {' '.join(sentences)}"))
 
 
-def chart(xlabel: str = "", ylabel: str = "", percent: str = "", height: float = 3.0) -> Any:
-    """Empty axes that fit a small screen. `percent` is "x" or "y", for an axis of shares."""
-    _, axes = plt.subplots(figsize=(7, height), dpi=90, layout="constrained")
-    axes.set(xlabel=xlabel, ylabel=ylabel)
+def label(axes: Axes, x: str, y: str, percent: str = "", height: float = 3.2) -> None:
+    """Makes a plot fit a small screen, and readable on a projector. `percent` names an axis of shares: x or y.
+
+    It comes after the drawing, since pandas overwrites the labels of the axes that it draws on.
+    """
+    figure = axes.get_figure(root=True)
+    assert figure
+    figure.set(size_inches=(7.5, height), dpi=100, layout_engine="constrained")
+    axes.set_xlabel(x, fontsize=FONT_SIZE)
+    axes.set_ylabel(y, fontsize=FONT_SIZE)
+    axes.tick_params(labelsize=FONT_SIZE)
     style.tidy(axes)
     if percent:
         style.percent(getattr(axes, f"{percent}axis"))
-    return axes
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend().remove()  # above the plot it covers nothing
+        figure.legend(loc="outside upper center", ncols=4, frameon=False, columnspacing=1, fontsize=FONT_SIZE)
 
 
-def legend(axes: Any) -> None:
-    """Above the plot, where it covers nothing."""
-    if axes.get_legend():
-        axes.get_legend().remove()
-    axes.figure.legend(loc="outside upper center", ncols=4, frameon=False)
-
-
-def colours(arms: Any) -> list[str]:
+def colours(arms: Iterable[str]) -> list[str]:
     """Each arm's, as in the report."""
     return [style.look(arm)["color"] for arm in arms]

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,14 +23,15 @@ def logged_runs(folder: str | Path | None = None) -> list[Path]:
     if episode_log.path_of(root).is_file():  # a trainer's `output_dir`
         return [root]
     logs = [*root.glob("episodes.jsonl.gz"), *root.glob("runs/*/episodes.jsonl.gz")]
-    arms = {log.parent: Record.read(log.parent).settings.arm for log in logs if is_finished(log.parent)}
-    runs = [run for run in arms if arms[run] != "untrained"]
+    made = {log.parent: Record.read(log.parent).settings for log in logs if is_finished(log.parent)}
+    runs = [run for run in made if made[run].arm != "untrained"]
     if not runs:
         raise CosmoError(
             f"{root} holds no finished run with a log of episodes. "
             "Name a results folder, a run in it, or a CosmoTrainer's output_dir."
         )
-    return sorted(runs, key=lambda run: (arms[run] != "cosmocore", "-undertrained-" not in run.name, run.name))
+    plainest = ("undertrained", "skills")  # for a first look
+    return sorted(runs, key=lambda run: (made[run].arm != "cosmocore", made[run].start not in plainest, run.name))
 
 
 class EpisodeLog:
@@ -42,36 +42,31 @@ class EpisodeLog:
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = logged_runs(folder)[0]
-        self._from_script = episode_log.path_of(self.folder).is_file()
-        if self._from_script:
-            self.settings: Any = episode_log.read_settings(self.folder)
-            self.episodes = episode_log.read_episodes(self.folder)
-        else:
-            self.settings = Record.read(self.folder).settings
-            self.episodes = read_episodes(self.folder)
+        self._run = None if episode_log.path_of(self.folder).is_file() else Record.read(self.folder).settings
+        self.rules = Replay(**(self._run.replay if self._run else episode_log.read_settings(self.folder)["replay"]))
+        self.episodes = read_episodes(self.folder) if self._run else episode_log.read_episodes(self.folder)
         if self.episodes.empty:
             raise CosmoError(f"The log in {self.folder} holds no episodes yet.")
-        self.rules = Replay(**self.settings["replay"])
 
     @cached_property
     def _benchmark(self) -> Benchmark | None:
-        if self._from_script:
+        if not self._run:
             return None
-        tasks = Path(self.settings.tasks) if self.settings.tasks else None
+        tasks = Path(self._run.tasks) if self._run.tasks else None
         try:
-            return Benchmark(Tasks(benchmark=self.settings.benchmark, tasks=tasks, subset=self.settings["subset"]))
+            return Benchmark(Tasks(benchmark=self._run.benchmark, tasks=tasks, subset=self._run.subset))
         except CosmoError:
             return None
 
-    def request(self, episode: Any) -> str:
-        if self._from_script:
+    def request(self, episode: pd.Series) -> str:
+        if not self._run:  # a trainer's own log has the prompts
             return episode.prompt
         task = self._benchmark and self._benchmark.find(episode.task_id)
         if self._benchmark and task:
             return self._benchmark.request(task)
         return "(The run's tasks cannot be reached from this machine.)"
 
-    def fix(self, episode: Any) -> tuple[str, str]:
+    def fix(self, episode: pd.Series) -> tuple[str, str]:
         """Where a correct program came from, and that program: the policy's nearest in time, or the reference."""
         same_task = self.episodes[self.episodes["task_id"] == episode.task_id]
         passed = same_task[same_task["outcome"] == "passed"]
@@ -89,10 +84,11 @@ class EpisodeLog:
         odds = np.array([buffer.priority(episode) for episode in logged]) * kept
         by_priority = rules.priority_share if odds.sum() else 0.0
         share = by_priority * odds / (odds.sum() or 1) + (1 - by_priority) * kept / (kept.sum() or 1)
-        return self.episodes.assign(fate=fates, share=share)
+        return self.episodes.assign(fate=fates, share=share, succeeded=[episode.succeeded for episode in logged])
 
     @cached_property
     def _as_episodes(self) -> list[Episode]:
-        columns = ["advantage", "td", "entropy", "outcome", "valence", "arousal", "rating"]
-        tags = self.episodes[columns].to_dict("records")
-        return [Episode([], [], [], reward=0.0, **{str(name): value for name, value in row.items()}) for row in tags]
+        """A run's log has no rewards. There the outcome tells a success."""
+        columns = ["advantage", "reward", "td", "entropy", "outcome", "valence", "arousal", "rating"]
+        rows = self.episodes.reindex(columns=columns, fill_value=0.0).to_dict("records")
+        return [Episode([], [], [], **{str(name): value for name, value in row.items()}) for row in rows]

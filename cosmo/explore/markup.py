@@ -1,18 +1,18 @@
-"""HTML for the widgets. Every function here escapes the text that it is given."""
+"""HTML for the widgets. Everything here escapes the text that it is given."""
 
 import difflib
 import html
 import io
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Self
 
+import numpy as np
 from matplotlib.figure import Figure
 
-from cosmo.explore.mismatch import Marked
-
 _BOX = "white-space: pre-wrap; word-break: normal; overflow-wrap: anywhere; margin: 0; line-height: 1.4"
-_TABLE = "overflow: auto; line-height: 1.4; font-size: 12px; margin-right: 12px"
+_TABLE = "overflow: auto; line-height: 1.4; font-size: 13px; margin-right: 12px"
 _GONE, _NEW = "background: #E69F0066", "background: #56B4E966"  # also struck out and underlined
 
 
@@ -20,12 +20,21 @@ def text(value: object) -> str:
     return html.escape(str(value))
 
 
-def code(program: str, at: int | None = None) -> str:
-    """The character at `at` is marked."""
-    shown = text(program)
-    if at is not None:
-        shown = text(program[:at]) + _mark(text(program[at : at + 1] or " "), True) + text(program[at + 1 :])
-    return f'<pre style="{_BOX}">{shown}</pre>'
+def count(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'' if number == 1 else 's'}"
+
+
+def chance(probability: float) -> str:
+    """To two figures, since a scolded program's is far below 1%, and is not zero."""
+    if probability < 1e-8:
+        return "under 0.000001%"
+    return f"{np.format_float_positional(100 * probability, 2, fractional=False, trim='-')}%"
+
+
+def code(program: str, start: int = 0, end: int = 0) -> str:
+    """What lies from `start` to `end` is marked."""
+    marked = _mark(text(program[start:end] or " "), True) if end else ""
+    return f'<pre style="{_BOX}">{text(program[:start])}{marked}{text(program[end:])}</pre>'
 
 
 def diff(bug: str, fix: str) -> str:
@@ -52,41 +61,42 @@ def banner(heading: str, words: str, good: bool) -> str:
     return f'<div role="status" style="{box}"><b>{text(heading)}.</b> {words}</div>'
 
 
-def table(title: str, columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    """A long one scrolls."""
-    grid = _grid(list(map(text, columns)), [list(map(_value, row)) for row in rows])
-    return f'<b>{text(title)}</b> ({len(rows)} rows)<div style="max-height: 150px; {_TABLE}">{grid}</div>'
+@dataclass
+class Table:
+    """Rows, and what is wrong in them."""
+
+    columns: list[str]
+    rows: list[list[object]]
+    bad_columns: set[int] = field(default_factory=set)
+    bad_cells: dict[int, set[int]] = field(default_factory=dict)  # the columns at fault, by row
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[str, object]]) -> Self:
+        return cls(list(rows[0]), [list(row.values()) for row in rows])
+
+    def html(self, title: str, height: int = 480) -> str:
+        """A taller one scrolls. By default no mark in a task's table is out of sight."""
+        cell = 'style="padding: 0 7px 0 0; text-align: left; white-space: pre"'
+        names = [_mark(text(name), place in self.bad_columns) for place, name in enumerate(self.columns)]
+        lines = ["".join(f"<th {cell}>{name}</th>" for name in ["", *names])]
+        for number, row in enumerate(self.rows):
+            values = [_value(value, place in self.bad_cells.get(number, ())) for place, value in enumerate(row)]
+            lines.append("".join(f"<td {cell}>{value}</td>" for value in [f"<i>{number + 1}</i>", *values]))
+        grid = "".join(f"<tr>{line}</tr>" for line in lines)
+        heading = f"<b>{text(title)}</b> ({count(len(self.rows), 'row')})"
+        return f'{heading}<div style="max-height: {height}px; {_TABLE}"><table>{grid}</table></div>'
 
 
-def marked_table(title: str, marked: Marked) -> str:
-    """With its rows numbered, and tall enough that no mark in a task's table is out of sight."""
-    names = [_mark(text(name), place in marked.bad_columns) for place, name in enumerate(marked.columns)]
-    rows = []
-    for number, row in enumerate(marked.rows):
-        bad = marked.bad_cells.get(number, ())
-        cells = [_mark(_value(value, quoted=place in bad), place in bad) for place, value in enumerate(row)]
-        rows.append([f"<i>{number + 1}</i>", *cells])
-    grid = _grid(["", *names], rows)
-    return f'<b>{text(title)}</b> ({len(rows)} rows)<div style="max-height: 480px; {_TABLE}">{grid}</div>'
-
-
-def _value(value: Any, quoted: bool = False) -> str:
-    """Without quotes, the text '5' looks like the number, and a space at its end like nothing."""
-    return "null" if value is None else text(repr(value) if quoted else value)
+def _value(value: object, bad: bool) -> str:
+    """Without quotes, the text '5' would look like the number, and a space at its end like nothing."""
+    return _mark("null" if value is None else text(repr(value) if bad else value), bad)
 
 
 def _mark(shown: str, marked: bool) -> str:
     return f'<u style="{_GONE}"><b>{shown}</b></u>' if marked else shown
 
 
-def _grid(names: list[str], rows: list[list[str]]) -> str:
-    cell = 'style="padding: 0 7px 0 0; text-align: left; white-space: pre"'
-    lines = ["".join(f"<th {cell}>{name}</th>" for name in names)]
-    lines += ["".join(f"<td {cell}>{value}</td>" for value in row) for row in rows]
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
-
-
 def png(figure: Figure) -> bytes:
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=90)
+    figure.savefig(picture, format="png", dpi=100)
     return picture.getvalue()

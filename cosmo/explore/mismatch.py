@@ -1,42 +1,25 @@
 """Where a table differs from the expected one, for a person. The policy is told only "wrong rows"."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any, Self
 
+from cosmo.explore.markup import Table
 from cosmo.tasks.miniworld.compare import difference
 from cosmo.tasks.miniworld.tables import Row
 
 
-@dataclass
-class Marked:
-    """A table, with what is wrong in it."""
-
-    columns: list[str]
-    rows: list[list[Any]]
-    bad_columns: set[int] = field(default_factory=set)
-    bad_cells: dict[int, set[int]] = field(default_factory=dict)  # the columns at fault, by row
-
-    @classmethod
-    def of(cls, rows: list[Row]) -> Self:
-        return cls(list(rows[0]), [list(row.values()) for row in rows])
-
-
-def compare(
-    columns: list[str], rows: list[list[Any]], expected: list[Row], ordered: bool
-) -> tuple[str, Marked, Marked]:
+def compare(given: Table, expected: list[Row], ordered: bool) -> tuple[str, Table, Table]:
     """The difference in words, then the expected table and the given one. It agrees with the grader's `difference`."""
-    wanted, given = Marked.of(expected), Marked(columns, rows)
-    if sorted(columns) != sorted(wanted.columns):
+    wanted = Table.of(expected)
+    if sorted(given.columns) != sorted(wanted.columns):
         return _columns(wanted, given), wanted, given
     # The order of columns is free, and like tables are easier to compare.
-    places = [columns.index(name) for name in wanted.columns]
-    given = Marked(wanted.columns, [[row[place] for place in places] for row in rows])
+    places = [given.columns.index(name) for name in wanted.columns]
+    given = Table(wanted.columns, [[row[place] for place in places] for row in given.rows])
     words = _rows(wanted, given) or (_order(wanted, given) if ordered else "")
     return words, wanted, given
 
 
-def _columns(wanted: Marked, given: Marked) -> str:
+def _columns(wanted: Table, given: Table) -> str:
     missing = [name for name in wanted.columns if name not in given.columns]
     extra = [name for name in dict.fromkeys(given.columns) if name not in wanted.columns]
     repeated = [name for name, count in Counter(given.columns).items() if count > 1]
@@ -46,7 +29,7 @@ def _columns(wanted: Marked, given: Marked) -> str:
     return " ".join(f"{what}: {', '.join(map(repr, names))}." for what, names in found.items() if names)
 
 
-def _rows(wanted: Marked, given: Marked) -> str:
+def _rows(wanted: Table, given: Table) -> str:
     missing, extra = list(range(len(wanted.rows))), []
     for number, row in enumerate(given.rows):
         twin = next((other for other in missing if _same(row, wanted.rows[other])), None)
@@ -65,7 +48,7 @@ def _rows(wanted: Marked, given: Marked) -> str:
     return " ".join(sentences)
 
 
-def _pair_up(wanted: Marked, given: Marked) -> set[int]:
+def _pair_up(wanted: Table, given: Table) -> set[int]:
     """Where each wrong row is mostly some missing row, marks only the cells that differ. Returns their columns."""
     left, ours, theirs = list(wanted.bad_cells), {}, {}
     for number in given.bad_cells:
@@ -80,17 +63,17 @@ def _pair_up(wanted: Marked, given: Marked) -> set[int]:
     return changed
 
 
-def _order(wanted: Marked, given: Marked) -> str:
+def _order(wanted: Table, given: Table) -> str:
     moved = [number for number, pair in enumerate(zip(given.rows, wanted.rows, strict=True)) if not _same(*pair)]
     wanted.bad_cells = given.bad_cells = {number: set(range(len(wanted.columns))) for number in moved}
     return f"The rows are right, but the order differs at {_numbered(moved)}." if moved else ""
 
 
-def _faults(row: list[Any], other: list[Any]) -> set[int]:
+def _faults(row: list[object], other: list[object]) -> set[int]:
     return {place for place, (a, b) in enumerate(zip(row, other, strict=True)) if not _same([a], [b])}
 
 
-def _same(row: list[Any], other: list[Any]) -> bool:
+def _same(row: list[object], other: list[object]) -> bool:
     names = [str(place) for place in range(len(row))]
     return not difference(names, [row], [dict(zip(names, other, strict=True))], ordered=False)
 

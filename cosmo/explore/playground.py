@@ -1,23 +1,18 @@
 """Trying a Mini-World task by hand."""
 
-import difflib
 import math
 import random
-import re
-import warnings
 from typing import Any
 
 import ipywidgets as widgets
 
 from cosmo.errors import CosmoError
-from cosmo.explore import markup, mismatch
+from cosmo.explore import hints, markup, mismatch
+from cosmo.explore.markup import Table
 from cosmo.explore.still import WithStill
 from cosmo.grading.grader import Grader
-from cosmo.grading.sandbox import ALLOW_LIST
 from cosmo.outcomes import Verdict
-from cosmo.tasks.miniworld.drift import missing_column
 from cosmo.tasks.miniworld.generator import PipelineTask, make_task
-from cosmo.tasks.miniworld.tables import Row
 
 TASKS = 1_000_000
 _LINE_WIDTH, _FEWEST_LINES, _MOST_LINES = 64, 3, 40  # of the box, on a small screen
@@ -31,11 +26,8 @@ _HEADINGS = {
     "timeout": "Too slow",
     "resource_limit": "Too large",
     "no_code": "Nothing to run",
+    "unscored": "Cannot be run here",
 }
-# Beside the engine's usual words, which `missing_column` knows: `orders.nothing`, and a join on nothing.
-_NO_COLUMN = re.compile(
-    r"Attribute `(\w+)` is not supported|Identifier\(\"([^\"]+)\"\)\]\)|column \W?(\w+)\W? not found"
-)
 
 
 class _AsTyped(PipelineTask):
@@ -84,7 +76,8 @@ class Playground(WithStill):
         self.task = _AsTyped(task.task_id, task.pipeline, task.tables, task.expected)
         domain = self.task.pipeline.domain
         self.request.value = markup.card({"Request": markup.text(self.task.pipeline.request)})
-        self.main.value, self.lookup.value = (_table(n, self.task.tables[n]) for n in (domain.table, domain.lookup))
+        for box, name in ((self.main, domain.table), (self.lookup, domain.lookup)):
+            box.value = Table.of(self.task.tables[name]).html(name, height=160)
         self.program.value = self.drafts.get(self.number.value, f"result = {domain.table}")
         self._offer_solution(shown=False)
         self._edited()
@@ -94,7 +87,7 @@ class Playground(WithStill):
         self.drafts[self.number.value] = self.program.value
         self._fit_the_box()
         self.verdict.value, self.actual.value = "", ""
-        self.expected.value = markup.marked_table("Expected", mismatch.Marked.of(self.task.expected))
+        self.expected.value = Table.of(self.task.expected).html("Expected")
 
     def _fit_the_box(self) -> None:
         width = _LINE_WIDTH / 2 if self.solution.value else _LINE_WIDTH
@@ -115,68 +108,25 @@ class Playground(WithStill):
         except CosmoError as error:
             self.verdict.value = markup.code(str(error))
             return
-        words = self._show_rows(verdict, reply) if "rows" in reply else self._explain(verdict)
+        words = self._show_rows(verdict, reply) if "rows" in reply else self._explain(verdict, reply)
         self.verdict.value = markup.banner(_HEADINGS[verdict.outcome], words, good=verdict.passed)
 
     def _show_rows(self, verdict: Verdict, reply: dict[str, Any]) -> str:
         ordered = self.task.pipeline.steps[-1].ordered
-        words, wanted, given = mismatch.compare(reply["columns"], reply["rows"], self.task.expected, ordered)
-        self.expected.value = markup.marked_table("Expected", wanted)
-        self.actual.value = markup.marked_table("Yours", given)
+        words, wanted, given = mismatch.compare(Table(reply["columns"], reply["rows"]), self.task.expected, ordered)
+        self.expected.value, self.actual.value = wanted.html("Expected"), given.html("Yours")
         if verdict.passed:
             return "It gives the expected rows."
         return markup.text(f"It has the {verdict.error}, marked below. {words}")
 
-    def _explain(self, verdict: Verdict) -> str:
+    def _explain(self, verdict: Verdict, reply: dict[str, Any]) -> str:
         if verdict.outcome == "no_code":
             return "Type a program in the box."
         if verdict.outcome == "syntax_error":
-            return _at_its_line(self.program.value) or markup.text(verdict.error)
-        column = _unknown_column(verdict.error)
-        if column:
-            return _real_columns(column, self.task.schemas)
-        if verdict.outcome == "undefined_name":
-            return markup.code(verdict.error) + _what_there_is(self.task.schemas)
-        if verdict.error.startswith("not run") and self.grader.isolation == ALLOW_LIST:
-            why = "This machine has no sandbox, so only plain DataFrame code is run: see docs/sandbox.md."
-            return markup.code(verdict.error) + why
-        return markup.code(verdict.error)
-
-
-def _table(title: str, rows: list[Row]) -> str:
-    return markup.table(title, list(rows[0]), [list(row.values()) for row in rows])
-
-
-def _at_its_line(program: str) -> str:
-    """Compiling runs nothing."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(program, "<program>", "exec", dont_inherit=True)
-    except SyntaxError as error:
-        if error.lineno:
-            line = [*program.split("\n"), ""][error.lineno - 1]
-            at = max(error.offset or 1, 1) - 1
-            return markup.text(f"Line {error.lineno}: {error.msg}") + markup.code(line, at)
-    except (ValueError, RecursionError, MemoryError, OverflowError):
-        pass  # these have no line
-    return ""
-
-
-def _unknown_column(error: str) -> str:
-    found = _NO_COLUMN.search(error)
-    return missing_column(error) or (next(filter(None, found.groups())) if found else "")
-
-
-def _real_columns(name: str, schemas: dict[str, dict[str, str]]) -> str:
-    owners = [table for table, columns in schemas.items() if name in columns]
-    similar = difflib.get_close_matches(name, [column for columns in schemas.values() for column in columns], 1)
-    if owners:
-        words = f"{name!r} is a column of {' and '.join(owners)}, but not of the table at that step of your program."
-    else:
-        words = f"There is no column {name!r}." + (f" Did you mean {similar[0]!r}?" if similar else "")
-    return f"{markup.text(words)}<br>{_what_there_is(schemas)}"
-
-
-def _what_there_is(schemas: dict[str, dict[str, str]]) -> str:
-    lists = (f"The table {table} has the columns {', '.join(columns)}." for table, columns in schemas.items())
-    return "<br>".join(map(markup.text, lists))
+            return hints.syntax_error(self.program.value) or markup.text(verdict.error)
+        if "held" in reply:
+            return hints.no_result(reply["held"])
+        words = hints.failure(self.program.value, verdict, reply.get("at", []), self.task.schemas)
+        if verdict.error.startswith("not run") and verdict.outcome != "undefined_name":
+            words += "This machine has no sandbox, so only plain DataFrame code is run: see docs/grading.md."
+        return words

@@ -44,24 +44,25 @@ class QueueSliders(WithStill):
                 layout={"width": "auto", "max_width": "560px", "margin": "0"},
             )
             self.sliders[name].observe(self._draw, "value")
-        self.words, self.picture = widgets.HTML(), widgets.Image(layout={"width": "100%", "max_width": "675px"})
+        self.words, self.picture = widgets.HTML(), widgets.Image(layout={"width": "100%", "max_width": "750px"})
         super().__init__([*self.sliders.values(), self.picture, self.words])
         self._draw()
 
     def _draw(self, *_: object) -> None:
         rules = replace(self.episode_log.rules, **{name: slider.value for name, slider in self.sliders.items()})
         episodes = self.episode_log.under(rules)
-        kinds = episodes["outcome"].eq("passed").map({True: "other successes", False: "other failures"})
+        kinds = episodes["succeeded"].map({True: "other successes", False: "other failures"})
         kinds = kinds.mask(episodes["fate"] != "kept", episodes["fate"].map(FATE_NAMES))
         self.summary = pd.DataFrame({"episodes": kinds.value_counts(), "draws": episodes["share"].groupby(kinds).sum()})
         order = [FATE_NAMES["dream"], "other failures", "other successes", FATE_NAMES["pruned"]]
         self.summary = self.summary.reindex(order, fill_value=0)
         lines = {
-            str(row.Index): f"{row.episodes} episodes, {row.draws:.0%} of replays" for row in self.summary.itertuples()
+            str(row.Index): f"{markup.count(row.episodes, 'episode')}, {row.draws:.0%} of the replays"
+            for row in self.summary.itertuples()
         }
         self.words.value = markup.card(lines)
 
-        figure = Figure(figsize=(7.5, 2.9), layout="constrained")
+        figure = Figure(figsize=(7.5, 3.3), layout="constrained")
         plane, bars = figure.subplots(1, 2)
         draw_plane(plane, episodes, rules)
         for shift, column, colour in ((-0.2, "episodes", "#BBBBBB"), (0.2, "draws", "#332288")):
@@ -69,8 +70,8 @@ class QueueSliders(WithStill):
             shares = self.summary[column] / (self.summary[column].sum() or 1)
             bars.barh([row + shift for row in range(len(order))], shares, 0.4, color=colour, label=label)
         bars.set_yticks(range(len(order)), order)
-        bars.set(ylim=(len(order) - 0.5, -0.5))
-        figure.legend(loc="outside lower center", ncols=5, frameon=False, markerscale=2, fontsize=9)
+        bars.set(xlabel="share of the whole", ylim=(len(order) - 0.5, -0.5))
+        figure.legend(loc="outside lower center", ncols=5, frameon=False, markerscale=2, columnspacing=1)
         percent(bars.xaxis)
         for axes in figure.axes:
             tidy(axes)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -11,6 +11,17 @@ from cosmo.episode import Episode
 from cosmo.explore.assistant.questions import Question, Ran
 from cosmo.outcomes import Failure
 from cosmo.tagger import targets
+
+
+class Change(NamedTuple):
+    """A row of `Assistant.changes`."""
+
+    request: str
+    program: str
+    role: str  # "first try" or "repair"
+    rating: str  # "scolded", "praised" or "correction"
+    before: float  # its probability when it was rated
+    now: float
 
 
 @dataclass(eq=False, repr=False)
@@ -22,7 +33,7 @@ class Answer:
     ran: Ran
     failed_tries: list["Answer"] = field(default_factory=list)  # those that came before it
     notes: list[str] = field(default_factory=list)
-    changes: list[dict[str, Any]] = field(default_factory=list)  # the rows of `Assistant.changes` for this question
+    changes: list[Change] = field(default_factory=list)  # of the programs that were rated for this question
     show: Callable[["Answer"], None] = print
 
     @property
@@ -55,7 +66,7 @@ class Answer:
     @property
     def tags(self) -> dict[str, float]:
         """Those that the tagger is taught to give, since a few answers are too few to train one."""
-        if self.outcome == "ran":  # nobody knows yet whether it is good
+        if self.outcome in ("ran", "unscored"):  # nobody knows yet whether it is good
             return {"valence": 0.0, "arousal": 0.0}
         # A lone answer has no group whose mean could be its expected reward. How sure it was of itself stands in.
         reward, expected = 1.0 if self.outcome == "passed" else -1.0, 2 * self.probability - 1

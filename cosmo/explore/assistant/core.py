@@ -9,19 +9,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import pandas as pd
 import torch
 
 from cosmo.episode import Episode
 from cosmo.errors import CosmoError, require
-from cosmo.explore.assistant import memory, night, panel, start, stock, writing
-from cosmo.explore.assistant.answers import Answer
+from cosmo.explore.assistant import memory, night, panel, writing
+from cosmo.explore.assistant.answers import Answer, Change
 from cosmo.explore.assistant.functions import about_function
 from cosmo.explore.assistant.night import TINY_NIGHT, Night
-from cosmo.explore.assistant.questions import Question, about_miniworld
-from cosmo.explore.assistant.tables import about_tables
+from cosmo.explore.assistant.questions import Frame, Library, Question, about_miniworld, about_tables
 from cosmo.grading.grader import Grader
 from cosmo.tasks.miniworld.generator import PipelineTask
 
@@ -43,12 +42,12 @@ class Assistant:
     """`model` is a causal model's Hub name or folder, a run's folder, or a saved assistant's.
 
     By default it is Mini-World's tiny policy. `settings` are those of `cosmo evaluate`, such as `seed`, `start`,
-    `device` and `max_new_tokens`. docs/assistant.md has examples.
+    `device` and `max_new_tokens`. docs/teaching.md has examples.
     """
 
     def __init__(self, model: str | Path | None = None, night: Night | None = None, **settings: Any) -> None:
         self.grader = Grader(settings.get("engine", "sail"), settings.get("python"), workers=1, allow_list=True)
-        self.policy, self.memory = start.open_policy(model, self.grader, settings)
+        self.policy, self.memory = memory.open_policy(model, self.grader, settings)
         self.night = night or self.memory.night or (Night() if self.policy.settings.model else TINY_NIGHT)
         self.last: Answer | None = None
         self._undos: deque[_Before] = deque(maxlen=MOST_UNDOS)
@@ -75,10 +74,10 @@ class Assistant:
     def ask(
         self,
         request: str | PipelineTask,
-        tables: Mapping[str, Any] | None = None,
+        tables: Mapping[str, Frame] | None = None,
         *,
-        library: Literal["pyspark", "pandas"] = "pyspark",
-        expected: Any = None,
+        library: Library = "pyspark",
+        expected: Frame | None = None,
         ordered: bool = False,
         function: str | None = None,
         repairs: int = 2,
@@ -156,7 +155,7 @@ class Assistant:
         """Learn from the ratings. Returns `changes` for the newest. If it is interrupted, nothing has changed."""
         with self._lock:
             require(self.memory.rated, "There is nothing to dream of. Scold or praise an answer first.")
-            self.memory.anchors = self.memory.anchors or stock.anchors(self.policy, self.night.anchors)
+            self.memory.anchors = self.memory.anchors or writing.anchors(self.policy, self.night.anchors)
             weights = [weight.detach().to("cpu", copy=True) for weight in night.trainable(self.policy.model)]
             before = _Before("dream", self.memory.model_copy(), weights)
             try:
@@ -178,14 +177,16 @@ class Assistant:
         with self._lock:
             return pd.DataFrame(self._changes(self.memory.rated), columns=_COLUMNS)
 
-    def _changes(self, episodes: list[Episode]) -> list[dict[str, Any]]:
+    def _changes(self, episodes: list[Episode]) -> list[Change]:
         rows = []
         for episode in episodes:
             verb = "praised" if episode.advantage > 0 else "scolded"
             for rating, one in ((verb, episode), ("correction", episode.partner)):
                 if one:
                     before, now = math.exp(sum(one.logps)), night.probability(self.policy.model, one)
-                    rows.append(one.extra | {"rating": rating, "before": before, "now": now})
+                    rows.append(
+                        Change(one.extra["request"], one.extra["program"], one.extra["as"], rating, before, now)
+                    )
         return rows
 
     # Undoing and saving

@@ -2,13 +2,16 @@
 
 import argparse
 import shlex
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
 from cosmo.errors import CosmoError, require
+from cosmo.explore.assistant.answers import Answer
 from cosmo.explore.assistant.core import Assistant
+from cosmo.explore.assistant.questions import Frame
 
 VARIABLE = "cosmo_assistant"  # in the notebook, so that calls and magics can be mixed
 _VERBS = ("ask", "scold", "praise", "dream", "again", "changes", "undo", "save", "use")
@@ -46,11 +49,11 @@ def _words(line: str) -> list[str]:
 
 @magics_class
 class CosmoMagics(Magics):
-    shell: Any
+    shell: InteractiveShell
 
     @no_var_expand
     @line_cell_magic
-    def cosmo(self, line: str, cell: str | None = None) -> Any:
+    def cosmo(self, line: str, cell: str | None = None) -> object:
         """Talk to the assistant, which is the variable `cosmo_assistant`.
 
         %%cosmo TABLE... [--pandas] [--expected TABLE] [--ordered] [--repairs N]
@@ -75,7 +78,7 @@ class CosmoMagics(Magics):
         except CosmoError as error:
             raise UsageError(str(error)) from None  # one line, with no traceback
 
-    def _obey(self, options: argparse.Namespace, cell: str | None) -> Any:
+    def _obey(self, options: argparse.Namespace, cell: str | None) -> object:
         require(cell is None or options.verb in ("ask", "scold"), f"`{options.verb}` takes no cell: write %cosmo.")
         match options.verb:
             case "use":
@@ -99,7 +102,7 @@ class CosmoMagics(Magics):
                 print(f"Saved in {options.folder}.")
         return self._assistant
 
-    def _ask(self, options: argparse.Namespace, request: str) -> Any:
+    def _ask(self, options: argparse.Namespace, request: str) -> Answer:
         tables = {name: self._variable(name) for name in options.tables}
         expected = self._variable(options.expected) if options.expected else None
         return self._assistant.ask(
@@ -112,7 +115,7 @@ class CosmoMagics(Magics):
             repairs=options.repairs,
         )
 
-    def _variable(self, name: str) -> Any:
+    def _variable(self, name: str) -> Frame:
         require(name in self.shell.user_ns, f"This notebook has no variable named {name}.")
         return self.shell.user_ns[name]
 

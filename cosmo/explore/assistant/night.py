@@ -9,13 +9,14 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import torch
 from annotated_types import Gt, Le
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
 
 from cosmo.arms import COSMOCORE, Replay
 from cosmo.correction import truncated_weight
@@ -51,7 +52,7 @@ class Night:
 TINY_NIGHT = Night(steps=12, learning_rate=1e-4, anchors=512, anchors_per_step=24, anchor_weight=10, rows_per_pass=64)
 
 
-def _with_correction(episode: Episode, rules: Replay, rng: Any) -> list[Episode]:
+def _with_correction(episode: Episode, rules: Replay, rng: np.random.Generator) -> list[Episode]:
     return [episode, episode.partner] if episode.partner else [episode]
 
 
@@ -64,7 +65,7 @@ ARM = replace(COSMOCORE, name="assistant", rows=_with_correction, fading=_newest
 
 
 @torch.no_grad()
-def rated(model: Any, prompt: list[int], completion: list[int], rating: float, step: int) -> Episode:
+def rated(model: PreTrainedModel, prompt: list[int], completion: list[int], rating: float, step: int) -> Episode:
     """It has no outcome, so the rating counts whatever the tests said. And to be rated is always a surprise."""
     episode = Episode(prompt, completion, [], advantage=rating, reward=rating, td=rating, step=step, rating=rating)
     episode.set_tags(*targets(episode))
@@ -72,7 +73,9 @@ def rated(model: Any, prompt: list[int], completion: list[int], rating: float, s
     return episode
 
 
-def dream(model: Any, rated: Sequence[Episode], anchors: Sequence[Episode], night: Night, seed: list[int]) -> None:
+def dream(
+    model: PreTrainedModel, rated: Sequence[Episode], anchors: Sequence[Episode], night: Night, seed: list[int]
+) -> None:
     buffer = ReplayBuffer(ARM, Replay(buffer_capacity=len(rated)), seed)
     for episode in rated:
         buffer.offer(episode)
@@ -107,29 +110,29 @@ def _passes(rows: list[Episode], night: Night) -> Iterator[list[Episode]]:
         yield rows[start : start + night.rows_per_pass]
 
 
-def _replay_loss(model: Any, rows: list[Episode]) -> Tensor:
+def _replay_loss(model: PreTrainedModel, rows: list[Episode]) -> Tensor:
     batch, logps = night_batch(rows, pad_id=0), token_logps(model, rows)
     advantages = batch["advantages"] * truncated_weight(batch, logps)
     return -(advantages * logps.sum(dim=1)).sum()
 
 
-def _drift(model: Any, rows: list[Episode]) -> Tensor:
+def _drift(model: PreTrainedModel, rows: list[Episode]) -> Tensor:
     """GRPO's estimate of the KL divergence from the policy that wrote these rows. It is 0 until the policy moves."""
     gap = night_batch(rows, pad_id=0)["behaviour_logps"] - token_logps(model, rows)
     return (gap.expm1() - gap).sum()
 
 
-def trainable(model: Any) -> list[Tensor]:
+def trainable(model: PreTrainedModel) -> list[Tensor]:
     return [weight for weight in model.parameters() if weight.requires_grad]
 
 
 @torch.no_grad()
-def probability(model: Any, episode: Episode) -> float:
+def probability(model: PreTrainedModel, episode: Episode) -> float:
     """That the policy would write just these tokens, at temperature 1."""
     return math.exp(token_logps(model, [episode]).sum())
 
 
-def token_logps(model: Any, episodes: Sequence[Episode]) -> Tensor:
+def token_logps(model: PreTrainedModel, episodes: Sequence[Episode]) -> Tensor:
     """Each episode's log-probabilities under today's policy, as [episodes, tokens], padded with zeros."""
     prompts = [episode.prompt_ids for episode in episodes]
     completions = [episode.completion_ids for episode in episodes]
@@ -141,7 +144,7 @@ def token_logps(model: Any, episodes: Sequence[Episode]) -> Tensor:
     return pad_sequence(rows, batch_first=True).cpu()
 
 
-def _plain_logps(model: Any, prompt: list[int], completion: list[int]) -> Tensor:
+def _plain_logps(model: PreTrainedModel, prompt: list[int], completion: list[int]) -> Tensor:
     ids = torch.tensor([prompt + completion], device=model.device)
     logits = model(input_ids=ids, **activated.offsets(model, 1, len(completion))).logits[0, len(prompt) - 1 : -1]
     return -torch.nn.functional.cross_entropy(logits.float(), ids[0, len(prompt) :], reduction="none")

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import ipywidgets as widgets
 from IPython.display import display
 
 from cosmo.errors import CosmoError
 from cosmo.explore import markup
-from cosmo.explore.assistant.answers import Answer
+from cosmo.explore.assistant.answers import Answer, Change
 from cosmo.explore.still import WithStill
+
+if TYPE_CHECKING:
+    from cosmo.explore.assistant.core import Assistant
 
 SHOWN_ROWS = 50
 _UNCHECKED = "It ran. Whether it is right is for you to say."
 
 
-def show(assistant: Any, answer: Answer) -> None:
+def show(assistant: "Assistant", answer: Answer) -> None:
     """The tries are plain HTML and no widget, so that a saved notebook still shows them."""
     display({"text/html": tries(answer), "text/plain": repr(answer)}, raw=True)
     display(Buttons(assistant, answer))
@@ -25,7 +28,7 @@ def show(assistant: Any, answer: Answer) -> None:
 class Buttons(WithStill):
     """Each does what the assistant's method of that name does. After *Ask again* they are about the new answer."""
 
-    def __init__(self, assistant: Any, answer: Answer) -> None:
+    def __init__(self, assistant: "Assistant", answer: Answer) -> None:
         self.assistant = assistant
         self.again, self.status = widgets.HTML(), widgets.HTML()
         self.chosen = widgets.Dropdown(description="rate", layout={"width": "200px"})
@@ -71,7 +74,11 @@ class Buttons(WithStill):
         return "Praised. Press Dream, and it learns from that."
 
     def _dream(self) -> str:
-        return markup.card(_changes(self.assistant.dream().to_dict("records")))
+        fields = {}
+        for number, row in enumerate(map(Change._make, self.assistant.dream().to_numpy()), 1):
+            sentence = markup.text(f"As a {row.role}, its probability {_movement(row)}.")
+            fields[f"{number}. {row.rating}"] = markup.code(row.program) + sentence
+        return markup.card(fields)
 
     def _ask_again(self) -> str:
         answer = self.assistant.ask_again(self.chosen.value)
@@ -92,29 +99,22 @@ def _card(number: int, answer: Answer) -> str:
     fields = {
         f"Try {number}": markup.code(answer.program),
         "Outcome": markup.text(_UNCHECKED if answer.outcome == "ran" else outcome),
-        "Tags": markup.text(f"{tags}; probability {answer.probability:.3g}"),
+        "Tags": markup.text(tags),
+        "Probability": f"{markup.chance(answer.probability)} that it would write just this",
     }
     for row in answer.changes:
-        if row["rating"] == "scolded":  # of several, the latest
-            same = row["program"] == answer.program
-            change = markup.code("none") if same else markup.diff(row["program"], answer.program)
+        if row.rating == "scolded":  # of several, the latest
+            same = row.program == answer.program
+            change = markup.code("none") if same else markup.diff(row.program, answer.program)
             fields["Change"] = f"{change}The scolded program's probability {_movement(row)}."
     if answer.notes:
         fields["Note"] = markup.text(" ".join(answer.notes))
     if answer.ran.columns:
         rows = answer.ran.rows
         title = "Start of the result" if answer.ran.cut or len(rows) > SHOWN_ROWS else "Result"
-        fields[""] = markup.table(title, answer.ran.columns, rows[:SHOWN_ROWS])
+        fields[""] = markup.Table(answer.ran.columns, rows[:SHOWN_ROWS]).html(title)
     return markup.card(fields)
 
 
-def _changes(rows: list[dict[str, Any]]) -> dict[str, str]:
-    fields = {}
-    for number, row in enumerate(rows, 1):
-        sentence = f"As a {markup.text(row['as'])}, its probability {_movement(row)}."
-        fields[f"{number}. {row['rating']}"] = markup.code(row["program"]) + sentence
-    return fields
-
-
-def _movement(row: dict[str, Any]) -> str:
-    return f"went from {row['before']:.3g} to {row['now']:.3g}"
+def _movement(row: Change) -> str:
+    return f"went from {markup.chance(row.before)} to {markup.chance(row.now)}"

@@ -1,16 +1,33 @@
 """What an assistant is asked for. A question makes its own prompts, and runs the answers in the sandbox."""
 
-from dataclasses import dataclass
-from typing import Any
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Union
 
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cosmo.errors import CosmoError, require
 from cosmo.grading.grader import Grader
 from cosmo.outcomes import Failure, Verdict
 from cosmo.run.policy import Policy
+from cosmo.tasks.benchmark import AnyTask
+from cosmo.tasks.miniworld.corpus import tiny_prompt
 from cosmo.tasks.miniworld.generator import PipelineTask
-from cosmo.tasks.miniworld.world import MiniWorld
+from cosmo.tasks.miniworld.world import MiniWorld, TinyPrompter
 from cosmo.tasks.policies import DEFAULT_MODEL
 from cosmo.tasks.prompts import Prompter
+from cosmo.tasks.table_files import MAX_FILE_BYTES
+from cosmo.tasks.table_task import TablePrompter, TableTask
 
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Frame = Union[pd.DataFrame, "DataFrame"]
+Library = Literal["pyspark", "pandas"]
 NAME_A_MODEL = f'Name a model that can, as in Assistant("{DEFAULT_MODEL}") or %cosmo use {DEFAULT_MODEL}'
 
 
@@ -19,14 +36,14 @@ class Ran:
     program: str
     verdict: Verdict
     columns: list[str]  # none, unless the program gave a table
-    rows: list[list[Any]]
+    rows: list[list[object]]
     cut: bool = False  # whether these are only the first rows
 
 
 @dataclass(frozen=True)
 class Question:
     request: str
-    task: Any
+    task: AnyTask
     prompter: Prompter
     is_checked: bool  # whether the right result is known
 
@@ -45,3 +62,54 @@ class Question:
 
 def about_miniworld(task: PipelineTask, policy: Policy) -> Question:
     return Question(task.pipeline.request, task, MiniWorld.prompter(policy.settings, policy.tokenizer), is_checked=True)
+
+
+class _RequestAlone(TinyPrompter):
+    """The tiny policy is never told the tables, and knows a wrong result only by its kind."""
+
+    def prompt(self, task: TableTask, failure: Failure | None = None) -> str:  # type: ignore[override]
+        if failure and failure.outcome == "wrong_answer":
+            failure = replace(failure, error=failure.error.partition(":")[0])
+        return tiny_prompt(task.request, failure, names_columns=self.settings.start == "drift")
+
+
+def about_tables(
+    request: str,
+    tables: Mapping[str, Frame],
+    library: Library,
+    expected: Frame | None,
+    ordered: bool,
+    policy: Policy,
+    home: Path,
+) -> Question:
+    """The sandbox gets copies of the tables, as Parquet files in a new folder under `home`."""
+    require(isinstance(tables, Mapping), 'tables must give each DataFrame a name, as in {"orders": orders}')
+    require(policy.settings.model or library != "pandas", f"The tiny policy cannot write pandas. {NAME_A_MODEL}")
+    folder = Path(tempfile.mkdtemp(dir=home))
+    files = {}
+    for number, (name, frame) in enumerate(tables.items()):
+        files[str(name)] = _copy(name, frame, folder / f"{number}.parquet")
+    wanted = None if expected is None else _copy("expected", expected, folder / "expected.parquet")
+    task = TableTask("assistant", request, files, library, expected=wanted, ordered=ordered, visible=True)
+    prompter = TablePrompter if policy.settings.model else _RequestAlone
+    return Question(request, task, prompter(policy.settings, policy.tokenizer), is_checked=wanted is not None)
+
+
+def _copy(name: str, frame: Frame, path: Path) -> Path:
+    table = _as_arrow(name, frame)
+    size = f"{table.nbytes / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES / 1e6:,.0f} MB"
+    require(table.nbytes <= MAX_FILE_BYTES, f"{name} takes {size}. Ask about a sample of its rows.")
+    pq.write_table(table, path)
+    return path
+
+
+def _as_arrow(name: str, frame: Frame) -> pa.Table:
+    if not isinstance(frame, pd.DataFrame):
+        require(hasattr(frame, "toArrow"), f"{name} must be a pandas or PySpark DataFrame, not {type(frame).__name__}")
+        return frame.toArrow()
+    # An index with a name holds data, as after a groupby. Any other only numbers the rows.
+    named = [level for level in frame.index.names if level is not None and level not in frame.columns]
+    try:
+        return pa.Table.from_pandas(frame.reset_index(named) if named else frame, preserve_index=False)
+    except (pa.ArrowException, ValueError) as error:
+        raise CosmoError(f"{name} needs columns with distinct names, each of one type: {error}") from None

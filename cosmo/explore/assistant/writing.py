@@ -1,18 +1,29 @@
-"""Between programs and the policy's tokens: it writes a try and its repairs, and is shown how to write a correction."""
+"""Between programs and the policy's tokens: its tries and repairs, its anchors, and a person's corrections."""
 
 import math
 import textwrap
+from itertools import islice
 
 from cosmo.episode import Episode
 from cosmo.errors import require
 from cosmo.explore.assistant.answers import Answer
+from cosmo.explore.assistant.functions import about_function
 from cosmo.explore.assistant.questions import NAME_A_MODEL, Question
 from cosmo.grading.extract import syntax_error
 from cosmo.grading.grader import Grader
 from cosmo.model import sampler
 from cosmo.run.policy import Policy
+from cosmo.tasks.miniworld import corpus
+from cosmo.tasks.miniworld.world import MiniWorld, PipelinePrompter
 
 MOST_REPAIRS = 20
+ANCHOR_TOKENS = 48  # an anchor need not be a whole program
+_STOCK_FUNCTIONS = {
+    "count_words(text)": "Return how many words the text has.",
+    "largest(numbers)": "Return the largest of the numbers.",
+    "read_lines(path)": "Return the lines of a text file.",
+    "invert(mapping)": "Return a dictionary from the values to the keys.",
+}
 
 
 def answer(question: Question, repairs: int, policy: Policy, grader: Grader) -> Answer:
@@ -23,7 +34,7 @@ def answer(question: Question, repairs: int, policy: Policy, grader: Grader) -> 
     unknown = _unknown_words(question.request, policy)
     if unknown:
         latest.notes.append(f"The tiny policy cannot read {unknown}. {NAME_A_MODEL}")
-    while not latest.ran.verdict.passed and len(latest.failed_tries) < repairs:
+    while latest.outcome not in ("passed", "ran", "unscored") and len(latest.failed_tries) < repairs:
         if not _fits(question.prompt(latest.failure), policy):
             latest.notes.append("There is no repair, since its prompt would be too long for the model.")
             break
@@ -40,6 +51,21 @@ def _try(question: Question, failed: Answer | None, policy: Policy, grader: Grad
     episode = Episode(policy.tokenizer(prompt)["input_ids"], written.ids, written.logps, 0.0, 0.0, 0.0)
     notes = [f"It was cut off at max_new_tokens, which is {most}."] if len(written.ids) >= most else []
     return Answer(question, episode, question.run(question.prompter.text(written.ids), grader), before, notes)
+
+
+def anchors(policy: Policy, count: int) -> list[Episode]:
+    """The policy's own answers to stock requests, right or wrong. None is graded, so they teach it nothing new."""
+    functions = list(_STOCK_FUNCTIONS.items())[: count // 2] if policy.settings.model else []
+    prompts = [about_function(words, signature, policy).prompt() for signature, words in functions]
+    prompter, seed = MiniWorld.prompter(policy.settings, policy.tokenizer), policy.settings.seed
+    assert isinstance(prompter, PipelinePrompter)
+    for pipeline, failure, _ in islice(corpus.examples(seed), count - len(prompts)):  # of the training split alone
+        prompts.append(prompter.pipeline_prompt(pipeline, failure))
+    written = sampler.sample(policy.model, policy.tokenizer, prompts, ANCHOR_TOKENS, 1.0, ["\n```"], seed)
+    return [
+        Episode(policy.tokenizer(prompt)["input_ids"], one.ids, one.logps, advantage=0.0, reward=0.0, td=0.0)
+        for prompt, one in zip(prompts, written, strict=True)
+    ]
 
 
 def correction(of: Answer, source: str, policy: Policy, grader: Grader) -> tuple[list[int], str]:

@@ -1,6 +1,6 @@
 """The course's two tiny starts, shipped so that no lesson begins with a wait. Studies always warm up their own.
 
-`python -m cosmo.explore.ready_made` replaces them with this machine's warm starts.
+`python -m benchmarks.ship_starts` replaces them with this machine's warm starts.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""What a scolding does to the tiny policy, beside a plain gradient step. Run it with `python -m`."""
+"""What a scolding does to the tiny policy, beside a plain gradient step: `python -m benchmarks.scolding`."""
 
 import copy
 import time
@@ -14,7 +14,7 @@ import torch
 import tyro
 
 from cosmo.errors import CosmoError
-from cosmo.explore.assistant import night, stock
+from cosmo.explore.assistant import night, writing
 from cosmo.explore.assistant.answers import Answer
 from cosmo.explore.assistant.core import Assistant
 from cosmo.study.stats import margin
@@ -33,7 +33,7 @@ class Subject(Assistant):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(max_new_tokens=64, **settings)
-        self.memory.anchors = stock.anchors(self.policy, self.night.anchors)
+        self.memory.anchors = writing.anchors(self.policy, self.night.anchors)
         self._start = copy.deepcopy(self.policy.model.state_dict()), self.memory.model_copy()
 
     def reset(self) -> None:

@@ -1,3 +1,5 @@
+"""Replaces the course's two shipped models with this machine's warm starts: `python -m benchmarks.ship_starts`."""
+
 import shutil
 
 from cosmo.explore.ready_made import FOLDER, MAX_LEVEL, STARTS
