@@ -16,6 +16,7 @@ from benchmarks import arithmetic, llama_cpp
 from benchmarks.common import Detail, Race, humaneval, must
 from cosmo.grading.grader import Grader
 from cosmo.model import frozen, sampler
+from cosmo.model.stock import stopping
 from cosmo.run.policy import Policy
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
@@ -130,9 +131,7 @@ def _ours(policy: Policy, prompts: list[str], samples: int, new_tokens: int, tem
 def _stock(policy: Policy, prompts: list[str], new_tokens: int, **options: Any) -> list[str]:
     """In one batch, which was faster than batches of 16 rows."""
     torch.manual_seed(0)
-    generate = sampler.stopping(
-        policy.model.generate, sampler.ending(policy.tokenizer, [], policy.prompter.stop_strings)
-    )
+    generate = stopping(policy.model.generate, sampler.ending(policy.tokenizer, [], policy.prompter.stop_strings))
     batch = policy.tokenizer(prompts, padding=True, return_tensors="pt").to(policy.model.device)
     ids = generate(**batch, max_new_tokens=new_tokens, **options)
     return [policy.prompter.text(row) for row in ids[:, batch["input_ids"].shape[1] :].tolist()]

@@ -22,6 +22,7 @@ from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
 from cosmo.host.machine import prompt_cache_gb
 from cosmo.model import sampler
+from cosmo.model.stock import stopping
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
@@ -55,12 +56,11 @@ class Side:
     micro_batch: int
     dtype: str
     autocast: bool = False
-    adapter: str = "lora"  # stock TRL gains nothing from an activated one, whose masks only slow it
     arm: str | None = None  # None is stock TRL
 
     def __str__(self) -> str:
         autocast = " with autocast" if self.autocast else ""
-        return f"{self.adapter} in {self.dtype}{autocast}, micro-batch {self.micro_batch}"
+        return f"{self.dtype}{autocast}, micro-batch {self.micro_batch}"
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def measure_memory() -> Iterator[Detail]:
     """A step of 32 programs and its night, in a process whose prompt cache is already as full as it can get."""
     for model in (DEFAULT_MODEL, LARGER_MODEL):
         work = replace(FINISH, steps=1, prompts=8, model=model)
-        side = Side(work.prompts * GROUP, arithmetic.dtypes()[0], adapter="activated", arm="uniform")
+        side = Side(work.prompts * GROUP, arithmetic.dtypes()[0], arm="uniform")
         yield Detail(f"memory: {model}, {side}", alone(_with_a_full_cache, work, side), "GB")
 
 
@@ -100,7 +100,7 @@ def _race(work: Work) -> Iterator[Race | Detail]:
     for side, seconds in trials.items():
         yield Detail(f"{work.name}: trial of the peer, {side}", seconds, "s")
     sides = {
-        "ours": Side(work.prompts * GROUP, arithmetic.dtypes()[0], adapter="activated", arm="grpo"),
+        "ours": Side(work.prompts * GROUP, arithmetic.dtypes()[0], arm="grpo"),
         "peer": min(trials, key=trials.__getitem__),
     }
     results = {name: alone(_train, work, side) for name, side in sides.items()}
@@ -153,7 +153,7 @@ class _KeepGradient(TrainerCallback):
 def _train(work: Work, side: Side) -> Result:
     """Loading is not timed. Packing weights and filling the prompt cache happen inside `train`, and are."""
     no_telemetry()
-    chosen: Any = {"dtype": side.dtype, "adapter": side.adapter, "trained_layers": work.trained_layers}
+    chosen: Any = {"dtype": side.dtype, "trained_layers": work.trained_layers}
     settings = Evaluation(model=work.model, task_count=work.pool, finish=work.finish, device="cpu", **chosen)
     with Grader(remember=False) as grader, tempfile.TemporaryDirectory() as folder:
         tasks = Benchmark(settings).select(settings, grader).tasks
@@ -167,7 +167,7 @@ def _train(work: Work, side: Side) -> Result:
             args.verbose = False
         else:
             kind, args = GRPOTrainer, GRPOConfig(**options)
-            policy.model.generate = sampler.stopping(policy.model.generate, sampler.ending(policy.tokenizer, [], stops))
+            policy.model.generate = stopping(policy.model.generate, sampler.ending(policy.tokenizer, [], stops))
         met = islice(cycle(tasks), work.steps * work.prompts)
         dataset = Dataset.from_list([{"prompt": policy.prompter.prompt(t), "task_id": t.task_id} for t in met])
         kept = _KeepGradient()

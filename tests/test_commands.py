@@ -1,30 +1,22 @@
 """`compare`, intervals, decoding and saved weights, with the examples in docs/commands.md."""
 
-import json
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pins
 import pytest
-import torch
 import toy
-from transformers import ByT5Tokenizer
 
 from cosmo.errors import CosmoError
-from cosmo.host.hub import check_model
 from cosmo.model import sampler
-from cosmo.model.loading import add_adapter
-from cosmo.model.settings import Compute
 from cosmo.run.compare import compare_files
 from cosmo.run.identity import Identity
 from cosmo.run.intervals import difference_interval, rate_interval
 from cosmo.run.record import Record
 from cosmo.run.settings import Run, Tasks
-from cosmo.run.starts import load_policy
 from cosmo.store.files import write_jsonl
 from cosmo.store.records import read_records
 from cosmo.tools.cli import main
@@ -158,58 +150,3 @@ def test_the_tiny_policy_goes_on_from_a_run(capsys, grader):
     assert name(weights=earlier) != name(weights=later)
     with pytest.raises(CosmoError, match="--benchmark miniworld"):
         Run(weights=earlier)
-
-
-@pytest.fixture
-def adapter(tmp_path):
-    tokenizer = ByT5Tokenizer(extra_ids=0)
-    tokenizer.save_pretrained("base")
-    model = toy.model(alphabet=range(len(tokenizer) - 1))
-    model.save_pretrained("base")
-    model = add_adapter(model, Compute(lora_rank=2, adapter="activated", trained_layers=1), 0, str(tmp_path / "base"))
-    for name, weight in model.named_parameters():
-        if "lora_B" in name:
-            torch.nn.init.normal_(weight)
-    model.save_pretrained("adapter")
-    return {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-
-
-def test_an_adapter_given_as_the_model_is_trained_on(adapter, data, grader, capsys):
-    run = Run(model="adapter", tasks=data / "tasks.jsonl")
-    assert (Path(run.model).name, run.lora_rank, run.adapter, run.trained_layers) == ("base", 2, "activated", 1)
-    assert replace(run) == run
-    loaded = {n: w for n, w in load_policy(run, grader, trainable=True).model.named_parameters() if w.requires_grad}
-    assert loaded.keys() == adapter.keys() and all(torch.equal(loaded[name], adapter[name]) for name in adapter)
-
-    small = ["--tasks", str(run.tasks), "--max-new-tokens", "2", "--steps", "1", "--repairs", "0", "--arm", "oracle"]
-    Path("base").rename("moved")
-    with pytest.raises(SystemExit, match=r"no folder .*base. If the model has moved"):
-        main(["train", "--model", "adapter", *small])
-    main(["train", "--weights", "adapter", "--model", "moved", *small, "--out", "first"])
-    (first,) = Path().glob("first/runs/*")
-    assert json.loads((first / "model" / "adapter_config.json").read_text())["base_model_name_or_path"] == "moved"
-    trained = load_policy(Run(weights=first), grader, trainable=True)
-    assert trained.checksum() != Record.read(first).provenance.start_checksum
-    main(["evaluate", "--model", str(first), *small[:4], "--temperature", "0"])
-    assert "trained on 2 of the 4 tasks" in capsys.readouterr().out
-
-
-def test_bad_weights_never_blame_the_network(adapter, grader):
-    Path("empty").mkdir()
-    for settings, message in [
-        ({"weights": Path("absent")}, "is not a folder"),
-        ({"weights": Path("empty")}, "holds no weights"),
-        ({"weights": Path("base")}, "Give a pretrained model as --model"),
-        ({"weights": Path("adapter"), "model": "adapter"}, "with no --model"),
-    ]:
-        with pytest.raises(CosmoError, match=message):
-            Run(**settings)
-    with pytest.raises(CosmoError, match="not a model's folder"):
-        check_model("./empty")
-    config = Path("adapter", "adapter_config.json")
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"r": 3}))
-    with pytest.raises(CosmoError, match="does not fit the model"):
-        load_policy(Run(model="adapter"), grader)
-    Path("adapter", "adapter_model.safetensors").write_text("cut short")
-    with pytest.raises(CosmoError, match="is damaged"):
-        Run(model="adapter")

@@ -1,16 +1,17 @@
-"""Packed weights, bfloat16, activated adapters, frozen layers and what is kept of them, against stock computations."""
+"""Packed weights, bfloat16, adapters, frozen layers and what is kept of them, against stock computations."""
+
+from dataclasses import replace
 
 import pytest
 import torch
 import toy
-from peft import LoraConfig, PeftModel, get_peft_model
-from test_trainer import Kill
-from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 from trl import GRPOConfig, GRPOTrainer
 
 from cosmo.errors import BadSettings
-from cosmo.model import draws, forest, frozen, head, linear, lower, prompt_cache, sampler
-from cosmo.model.loading import add_adapter, load_adapter
+from cosmo.model import draws, forest, frozen, head, linear, lower, past, sampler
+from cosmo.model.loading import add_adapter
 from cosmo.model.network import Network
 from cosmo.model.packed import token_logps
 from cosmo.model.settings import Compute
@@ -18,6 +19,7 @@ from cosmo.model.settings import Compute
 TEXTS = ["abcdefabcdef", "abcdefabcfed", "abcdefabcdef", "f", "dab", "abcdefabcdef"]
 PROMPTS = toy.tokenizer()(TEXTS)["input_ids"]
 COMPLETIONS = [[1, 2, 3], [4], [1, 2, 5, 0], [6, 6], [2, 1, 0], [1, 2, 3]]  # some begin alike, and two are the same
+ADAPTERS = [("lora", None), ("lora", 2), ("lora", 1), ("activated", None), ("activated", 2)]
 SGD = {"optim": "sgd", "learning_rate": 0.3}  # Adam would magnify rounding
 
 
@@ -27,8 +29,8 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(linear, "MIN_WEIGHTS", 0)
     monkeypatch.setattr(forest, "WIDE", 0)
     monkeypatch.setattr(head, "HEAD_ROWS", 5)
-    monkeypatch.setattr(prompt_cache, "FIRST_BLOCK", 2)
-    monkeypatch.setattr(prompt_cache, "BLOCK", 4)
+    monkeypatch.setattr(past, "FIRST_BLOCK", 2)
+    monkeypatch.setattr(past, "BLOCK", 4)
     frozen.forget()
     yield
     frozen.forget()
@@ -37,20 +39,29 @@ def as_if_large(monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """Gets the tokens of each block of a prompt that is computed."""
-    blocks, compute = [], prompt_cache._compute
+    blocks, compute = [], past._fixed_block
 
     def spy(network, tokens, *more):
         blocks.append(tokens)
         return compute(network, tokens, *more)
 
-    monkeypatch.setattr(prompt_cache, "_compute", spy)
+    monkeypatch.setattr(past, "_fixed_block", spy)
     return blocks
 
 
-def adapted(adapter="activated", layers=None, dtype=torch.float32, base=None, seed=0):
-    """With an adapter that already changes the outputs."""
-    compute = Compute(adapter=adapter, trained_layers=layers, lora_rank=2)
-    policy = add_adapter((base or toy.model()).to(dtype), compute, seed, None)
+def three_layers(kind="llama", **changes):
+    """So that a prompt can meet a frozen layer, a trained one, and the last."""
+    config = toy.model(kind, **changes).config
+    config.update({"num_hidden_layers": 3, "layer_types": ["full_attention"] * 3})
+    return AutoModelForCausalLM.from_config(config)
+
+
+def adapted(adapter="lora", layers=None, dtype=torch.float32, base=None, seed=0):
+    """With an adapter that already changes the outputs. An activated one is as earlier releases stored it."""
+    base = (base or three_layers()).to(dtype)
+    policy = add_adapter(base, Compute(trained_layers=layers, lora_rank=2), seed)
+    if adapter == "activated":
+        policy = get_peft_model(policy.unload(), replace(policy.active_peft_config, alora_invocation_tokens=[-1]))
     for name, weight in policy.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(weight, std=0.1)
@@ -58,7 +69,7 @@ def adapted(adapter="activated", layers=None, dtype=torch.float32, base=None, se
 
 
 def stock_logps(policy, prompts, completions, temperature=1.0):
-    """A row at a time, as docs/speed.md says to call `peft`."""
+    """A row at a time."""
     found = []
     for prompt, ids in zip(prompts, completions, strict=True):
         offsets = {"alora_offsets": [len(ids) + 1]} if policy.active_peft_config.alora_invocation_tokens else {}
@@ -88,10 +99,10 @@ def check_against_stock(policy, tolerance):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-5), (torch.bfloat16, 5e-2)])
-@pytest.mark.parametrize(("adapter", "layers"), [("lora", None), ("lora", 1), ("activated", None), ("activated", 1)])
+@pytest.mark.parametrize(("adapter", "layers"), ADAPTERS)
 def test_scores_gradients_and_samples_are_those_of_stock_peft(adapter, layers, dtype, tolerance):
     policy = adapted(adapter, layers, dtype)
-    assert Network(policy).frozen_layers == (1 if layers else 0)
+    assert Network(policy).frozen_layers == 3 - (layers or 3)
     check_against_stock(policy, tolerance)
 
 
@@ -101,39 +112,23 @@ def test_the_paths_of_a_gpu_make_every_tensor_on_the_models_device(monkeypatch, 
     monkeypatch.setattr(linear, "can_pack", lambda *_: False)
     monkeypatch.setattr(forest, "WIDE", 10**6)
     monkeypatch.setattr(forest, "MIN_BRANCHES", 0)
-    policy = adapted(layers=1, base=toy.model(kind))
+    policy = adapted(layers=2, base=three_layers(kind))
     with torch.device("meta"):
         check_against_stock(policy, 2e-5)
 
 
-def test_a_saved_adapter_writes_the_same_in_stock_peft(tmp_path):
-    run = toy.trained(tmp_path, policy=adapted(layers=1), **SGD)
-    run.model.save_pretrained(tmp_path / "adapter")
-    stock = PeftModel.from_pretrained(toy.model(), tmp_path / "adapter")
-    assert {name.split(".")[4] for name, _ in stock.named_parameters() if "lora_" in name} == {"1"}
-    texts = ["dab", "abcdefabcdef", "ee", "cb"]
-    batch = toy.tokenizer()(texts, padding=True, return_tensors="pt")
-    options = {"max_new_tokens": 6, "output_logits": True, "return_dict_in_generate": True}
-    written = stock.generate(**batch, alora_offsets=[1] * len(texts), **options)
-    logps = torch.stack(written.logits, dim=1).log_softmax(-1).amax(-1)
-    for policy, fast in ((run.model, True), (load_adapter(toy.model(), tmp_path / "adapter"), True), (stock, False)):
-        for row, ours in enumerate(sampler.sample(policy, toy.tokenizer(), texts, 6, temperature=0, fast=fast)):
-            assert ours.ids == written.sequences[row, 12:].tolist()[: len(ours.ids)]
-            assert ours.logps == pytest.approx(logps[row, : len(ours.ids)].tolist(), abs=1e-5)
-
-
 def test_more_trained_layers_than_the_model_has_are_refused():
-    with pytest.raises(BadSettings, match="only 2 layers"):
-        adapted(layers=3)
+    with pytest.raises(BadSettings, match="only 3 layers"):
+        adapted(layers=4)
 
 
-@pytest.mark.parametrize(("adapter", "beta"), [("lora", 0.0), ("activated", 0.0), ("activated", 0.1)])
+@pytest.mark.parametrize(("adapter", "beta"), [("lora", 0.0), ("lora", 0.1), ("activated", 0.1)])
 def test_days_and_nights_are_the_same_on_both_paths(tmp_path, monkeypatch, adapter, beta):
     monkeypatch.setattr(lower, "LIMIT_BYTES", 8000)  # so that some rows' lower layers have to be computed again
     runs = []
     for fast in (True, False):
-        options = {"fast_paths": fast, "beta": beta, "activation_checkpointing": fast and beta > 0, "max_steps": 2}
-        run = toy.trainer(tmp_path, adapted(adapter, 1), **SGD, **options)
+        options = {"fast_paths": fast, "beta": beta, "activation_checkpointing": beta > 0, "max_steps": 2}
+        run = toy.trainer(tmp_path, adapted(adapter, 2), **SGD, **options)
         assert (run.engine.fast_sampling, run.engine.fast_scoring) == (fast, fast)
         run.engine.draws_as_stock = True
         run.train()
@@ -166,6 +161,11 @@ def test_a_users_own_activated_adapter_trains_as_in_stock_trl(tmp_path):
     ours.train()
     assert max(toy.logged(stock, "grad_norm")) > 0
     torch.testing.assert_close(toy.weights(ours), toy.weights(stock), atol=1e-5, rtol=0)
+    for fast in (True, False):
+        again = toy.trainer(tmp_path, arm="grpo", fast_paths=fast, activation_checkpointing=True, **options(*texts))
+        again.engine.draws_as_stock = True
+        again.train()
+        torch.testing.assert_close(toy.weights(again), toy.weights(stock), atol=1e-5, rtol=0)
     with pytest.raises(ValueError, match="alora_invocation_tokens"):
         toy.trained(tmp_path, **options("abc", "abd"))
 
@@ -181,12 +181,12 @@ def test_a_users_script_in_bfloat16_with_top_p_learns_on_the_fast_paths(tmp_path
 def test_a_run_resumed_in_a_new_process_equals_an_unbroken_one(tmp_path):
     def trainer(folder, **extra):
         options = {"max_steps": 7, "save_strategy": "steps", "save_steps": 5, "night_steps": 1, "bf16": True}
-        return toy.trainer(tmp_path / folder, adapted(layers=1, dtype=torch.bfloat16), extra=extra, **options)
+        return toy.trainer(tmp_path / folder, adapted(layers=2, dtype=torch.bfloat16), extra=extra, **options)
 
     whole = trainer("whole")
     whole.train()
     with pytest.raises(KeyboardInterrupt):
-        trainer("cut", callbacks=[Kill()]).train()
+        trainer("cut", callbacks=[toy.Kill()]).train()
     frozen.forget()
     resumed = trainer("cut")
     resumed.train(resume_from_checkpoint=True)
@@ -195,10 +195,10 @@ def test_a_run_resumed_in_a_new_process_equals_an_unbroken_one(tmp_path):
 
 
 def test_a_prompt_is_computed_once_for_every_model_object_trainer_and_sample(tmp_path, computed):
-    toy.trained(tmp_path, policy=adapted(), dataset=toy.prompts("abcdefabcdef", "abcdefabcfed"), max_steps=2)
+    toy.trained(tmp_path, policy=adapted(layers=2), dataset=toy.prompts("abcdefabcdef", "abcdefabcfed"), max_steps=2)
     assert sorted(map(len, computed)) == [1, 1, 2, 4, 4, 4]  # the two have their first two blocks in common
     computed.clear()
-    other = adapted(layers=1, seed=1)
+    other = adapted(layers=2, seed=1)
     cached = sampler.sample(other, toy.tokenizer(), TEXTS[:2], 5)
     assert not computed
     frozen.forget()
@@ -207,15 +207,16 @@ def test_a_prompt_is_computed_once_for_every_model_object_trainer_and_sample(tmp
 
 
 def test_what_was_kept_is_not_used_for_other_weights():
-    check_against_stock(adapted(), 2e-5)
-    base = toy.model()
+    check_against_stock(adapted(layers=1), 2e-5)
+    check_against_stock(adapted(layers=2), 2e-5)
+    base = three_layers()
     base.model.layers[0].self_attn.v_proj.weight.data[-1, -1] += 1
-    policy = adapted(base=base)
+    policy = adapted(layers=2, base=base)
     check_against_stock(policy, 2e-5)
     with torch.no_grad():
-        base.model.layers[0].mlp.up_proj.base_layer.weight[-1, -1] += 1
+        base.model.layers[0].mlp.up_proj.weight[-1, -1] += 1
     check_against_stock(policy, 2e-5)
-    check_against_stock(adapted(base=toy.model(rms_norm_eps=0.1)), 2e-5)
+    check_against_stock(adapted(layers=2, base=three_layers(rms_norm_eps=0.1)), 2e-5)
 
 
 def test_merging_an_adapter_is_noticed():
@@ -226,7 +227,7 @@ def test_merging_an_adapter_is_noticed():
 
 def test_the_prompt_cache_is_bounded(monkeypatch):
     monkeypatch.setenv("COSMO_PROMPT_CACHE_GB", "0.000002")  # under one long prompt's worth
-    policy = adapted()
+    policy = adapted(layers=1)
     check_against_stock(policy, 2e-5)
     assert 0 < sum(block.nbytes for block in Network(policy).kept.prompts.tensors.values()) <= 2000
 
@@ -256,6 +257,57 @@ def test_draws_from_a_large_vocabulary_follow_its_odds():
     evenly[0], evenly[-1] = 0, 1 - 2**-24
     drawn, counts = draws.draw_tokens(logps, evenly).unique(return_counts=True)
     assert (drawn.tolist(), counts.tolist()) == (tokens, [100, 200, 300, 150, 250])
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "gpt_bigcode", "opt"])
+def test_absolute_positions_score_a_row_as_if_it_were_alone(tmp_path, kind):
+    policy = toy.model(kind, **({"ffn_dim": 32, "pad_token_id": 0} if kind == "opt" else {})).eval()
+    run = toy.trainer(tmp_path, policy)
+    padded = toy.tokenizer()(TEXTS, padding=True, return_tensors="pt")
+    written = torch.tensor([[1, 2, 3]] * len(TEXTS))
+    ids = torch.cat([padded["input_ids"], written], dim=1)
+    mask = torch.cat([padded["attention_mask"], torch.ones_like(written)], dim=1)
+    by_day = run._get_per_token_logps_and_entropies(run.model, ids, mask, 3)[0]
+    alone = [policy(torch.tensor([[*prompt, 1, 2, 3]])).logits[0, -4:-1].log_softmax(-1) for prompt in PROMPTS]
+    expected = torch.stack(alone)[:, range(3), [1, 2, 3]]
+    torch.testing.assert_close(by_day, expected)
+    torch.testing.assert_close(token_logps(policy, PROMPTS, written.tolist())[0], expected.flatten())
+
+
+def test_a_model_that_cannot_be_scored_rightly_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="is_causal=False"):
+        toy.trainer(tmp_path, toy.model(is_causal=False))
+    with pytest.raises(ValueError, match="takes no position_ids"):
+        toy.trainer(tmp_path, toy.model("bart", decoder_layers=1, decoder_ffn_dim=8))
+
+
+INHERITED = {
+    "no_repeat_ngram_size": 1,
+    "suppress_tokens": [1],
+    "begin_suppress_tokens": [2],
+    "bad_words_ids": [[3]],
+    "min_new_tokens": 4,
+    "forced_eos_token_id": 0,
+    "sequence_bias": [[[4], 5.0]],
+    "typical_p": 0.5,
+    "min_p": 0.5,
+    "num_beams": 2,
+    "num_return_sequences": 2,
+    "return_dict_in_generate": True,
+}
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_no_sampling_setting_is_inherited_from_the_model(tmp_path, fast):
+    def written(policy):
+        samples = sampler.sample(policy, toy.tokenizer(), TEXTS * 2, 6, fast=fast)
+        run = toy.trained(tmp_path, policy=policy, fast_paths=fast, arm="grpo", max_steps=1)
+        return samples, [episode.completion_ids for episode in run.new_episodes]
+
+    opinionated = toy.model()
+    opinionated.generation_config.update(do_sample=True, **INHERITED)
+    assert written(opinionated) == written(toy.model())
+    assert INHERITED.items() <= opinionated.generation_config.to_dict().items()
 
 
 def test_stop_strings_end_generation_off_the_fast_path(tmp_path):

@@ -3,8 +3,7 @@
 import pytest
 import torch
 import toy
-from test_engine import SGD, adapted, check_against_stock
-from test_trainer import Kill
+from test_engine import ADAPTERS, SGD, adapted, check_against_stock
 from trl import GRPOConfig, GRPOTrainer
 
 from cosmo.arms import ARMS, MAIN_ARMS
@@ -28,13 +27,13 @@ def test_with_replay_off_it_is_stock_grpo(tmp_path, dtype, fast):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 5e-2)])
-@pytest.mark.parametrize(("adapter", "layers"), [("lora", None), ("activated", None), ("activated", 1)])
+@pytest.mark.parametrize(("adapter", "layers"), ADAPTERS)
 def test_scores_gradients_and_samples_are_those_of_stock_peft(adapter, layers, dtype, tolerance):
     check_against_stock(adapted(adapter, layers, dtype).cuda(), tolerance)
 
 
-def test_an_activated_adapter_trains_with_top_p_on_the_fast_paths(tmp_path):
-    options = on_gpu(torch.bfloat16) | {"policy": adapted(layers=1, dtype=torch.bfloat16), "top_p": 0.9}
+def test_the_top_layers_train_with_top_p_on_the_fast_paths(tmp_path):
+    options = on_gpu(torch.bfloat16) | {"policy": adapted(layers=2, dtype=torch.bfloat16), "top_p": 0.9}
     run = toy.trained(tmp_path, **options)
     assert run.engine.fast_sampling and run.engine.fast_scoring
     assert run.night_steps_taken == 12 and max(toy.logged(run, "grad_norm")) > 0
@@ -57,10 +56,10 @@ def test_every_ablation_trains_an_adapter(tmp_path, arm):
 
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
     options = {"max_steps": 9, "save_strategy": "steps", "save_steps": 4}
-    options |= {"arm": "cosmocore-plus", "reward": toy.has_a_with_repairs}
+    options |= {"arm": "lucid", "reward": toy.has_a_with_repairs}
     whole = toy.trained(tmp_path / "whole", **options, **on_gpu())
     with pytest.raises(KeyboardInterrupt):
-        toy.trained(tmp_path / "cut", extra={"callbacks": [Kill()]}, **options, **on_gpu())
+        toy.trained(tmp_path / "cut", extra={"callbacks": [toy.Kill()]}, **options, **on_gpu())
     resumed = toy.trainer(tmp_path / "cut", **options, **on_gpu())
     resumed.train(resume_from_checkpoint=True)
     assert [e.completion_ids for e in resumed.buffer.episodes] == [e.completion_ids for e in whole.buffer.episodes]

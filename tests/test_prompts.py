@@ -1,13 +1,13 @@
-"""Prompts, the reward function and the commands that use a real pretrained model."""
+"""Prompts, the reward function, and runs of a model that stands in for a pretrained one."""
 
 import json
 
 import pytest
 import toy
 from peft import AutoPeftModelForCausalLM
+from test_saved import byte_tokenizer, save_base
 from transformers import Qwen2Tokenizer, TrainerState
 
-from cosmo.compat.runs import read_run
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.host.hub import model_folder
 from cosmo.model import sampler
@@ -15,6 +15,7 @@ from cosmo.model.loading import load_model, load_tokenizer
 from cosmo.model.sampler import sample
 from cosmo.outcomes import Failure
 from cosmo.run.policy import Policy
+from cosmo.run.record import Record
 from cosmo.run.reward import PATIENCE, Reward
 from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Run
 from cosmo.run.train import train
@@ -24,14 +25,22 @@ from cosmo.tasks.code_task import read_tasks
 from cosmo.tasks.miniworld.world import MiniWorld
 from cosmo.tasks.policies import Recipe
 from cosmo.tasks.prompts import Prompter
+from cosmo.tools.cli import main
+
+TURNS = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+CHATML = TURNS + "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+
+
+def chat_tokenizer(template, eos="<|im_end|>"):
+    tokenizer = byte_tokenizer(template)
+    tokenizer.add_tokens(["<|im_start|>", "<|im_end|>", "<end_of_turn>"], special_tokens=True)
+    tokenizer.eos_token = eos
+    return tokenizer
 
 
 @pytest.fixture
 def tokenizer():
-    try:
-        return load_tokenizer(model_folder(DEFAULT_MODEL))
-    except Unavailable as error:
-        pytest.skip(str(error))
+    return chat_tokenizer(CHATML)
 
 
 @pytest.fixture
@@ -59,15 +68,62 @@ def test_a_chat_model_gets_its_template_and_an_open_fence(tasks, tokenizer):
     assert "(IndexError: out):\ndef first(items):\n    return items[9]\n" in prompter.prompt(tasks[1], failure)
 
 
+def test_no_prompt_depends_on_the_clock(tasks, tmp_path):
+    tokenizer = chat_tokenizer("{{ strftime_now('%d %b %Y %H:%M') }}" + CHATML)
+    assert Prompter(Evaluation(), tokenizer).prompt(tasks[1]).startswith("26 Jul 2024 00:00<|im_start|>")
+    policy, dataset = toy.model(alphabet=range(len(tokenizer))), toy.prompts(*[[{"role": "user", "content": "a"}]] * 2)
+    run = toy.trained(tmp_path, policy=policy, dataset=dataset, extra={"processing_class": tokenizer}, max_steps=1)
+    assert tokenizer.decode(run.new_episodes[0].prompt_ids).startswith("26 Jul 2024 00:00")
+
+
+@pytest.mark.parametrize(
+    ("template", "declared", "is_chat"),
+    [
+        (CHATML, 1, False),  # as Qwen's base models
+        (CHATML, [1, 259], True),  # only the model's own files name the end of a turn
+        (CHATML.replace("<|im_end|>", "<end_of_turn>"), 1, True),
+        (CHATML.replace("<|im_end|>", "{{ eos_token }}"), 1, True),
+        ("{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}", 1, True),
+    ],
+)
+def test_a_base_model_that_ships_a_template_is_no_chat_model(tmp_path, template, declared, is_chat):
+    chat_tokenizer(template, eos="<eos>").save_pretrained(tmp_path)
+    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": declared}))
+    assert Prompter(Evaluation(), load_tokenizer(tmp_path)).chat == is_chat
+    assert Prompter(Evaluation(prompt_style="chat"), load_tokenizer(tmp_path)).chat
+
+
+@pytest.mark.parametrize(
+    ("opens", "finished", "expected"),
+    [
+        ("<think>\n", "", "<think>\n\n</think>\n\n"),
+        ("<seed:think>", "", "<seed:think>\n</seed:think>\n\n"),
+        ("<think>", "<think></think>", "<think></think>"),
+        ("", "<channel>final:", "<channel>final:"),
+        ("{{ '<think>' if enable_thinking is not false else 'Here:' }}", "", "Here:"),
+    ],
+)
+def test_code_is_never_begun_inside_a_thought(tasks, opens, finished, expected):
+    template = CHATML.replace("{{ m.content", f"{{{{ '{finished}' if m.role == 'assistant' }}}}{{{{ m.content")
+    tokenizer = chat_tokenizer(template.replace("{% endif %}", f"{opens}{{% endif %}}"))
+    assert f"<|im_start|>assistant\n{expected}```python\n" in Prompter(Evaluation(), tokenizer).prompt(tasks[1])
+
+
 @pytest.mark.parametrize("like_qwen", [False, True])
 @pytest.mark.parametrize("finish", [0, 1])
-def test_a_prompt_never_ends_inside_a_token(tokenizer, like_qwen, finish):
+def test_a_prompt_never_ends_inside_a_token(like_qwen, finish):
     settings = Evaluation(finish=finish)
     benchmark = Benchmark(settings)
     if like_qwen:  # its way of splitting text, with a vocabulary learnt here
         problems = [benchmark.get(f"HumanEval/{number}") for number in range(164)]
         tokenizer = Qwen2Tokenizer().train_new_from_iterator([p.stub + p.reference for p in problems], 1500)
         assert len(tokenizer.tokenize("):\n")) == 1
+    else:
+        try:
+            tokenizer = load_tokenizer(model_folder(DEFAULT_MODEL))
+        except Unavailable as error:
+            pytest.skip(str(error))
+        assert Prompter(settings, tokenizer).chat
     prompter = benchmark.prompter(settings, tokenizer)
     for task in [task for problem in benchmark.listed[:40] for task in benchmark.posed(problem, settings)]:
         ids = tokenizer(prompter.prompt(task))["input_ids"]
@@ -76,9 +132,9 @@ def test_a_prompt_never_ends_inside_a_token(tokenizer, like_qwen, finish):
 
 
 def test_repair_prompts_count_against_the_models_context(tasks, tokenizer):
-    policy = Policy(toy.model(max_position_embeddings=200), tokenizer, Evaluation(max_new_tokens=80))
+    policy = Policy(toy.model(max_position_embeddings=300), tokenizer, Evaluation(max_new_tokens=80))
     policy.check_fits(tasks)
-    with pytest.raises(CosmoError, match=r"repair prompt of own/double .* limit of 200"):
+    with pytest.raises(CosmoError, match=r"repair prompt of own/double .* limit of 300"):
         policy.check_fits(tasks, repairs=True)
 
 
@@ -105,38 +161,33 @@ def test_the_reward_warns_of_no_code_and_of_no_variance(tasks, tokenizer, grader
     assert warnings.count("hold no code") == warnings.count("has had equal rewards") == 1
 
 
-def test_train_then_evaluate_on_a_users_own_tasks(cosmo, data, tmp_path, tokenizer):
-    common = ("--tasks", data / "tasks.jsonl", "--max-new-tokens", 10, "--prompt-style", "completion")
-    done = cosmo(
-        "train", *common, "--steps", 2, "--prompts-per-step", 2, "--night-steps", 1, "--repairs", 1, "--out", tmp_path
-    )
-    assert "On 2 held-out tasks" in done.stdout, done.stderr
+def test_train_then_evaluate_on_a_users_own_tasks(data, tmp_path, capsys):
+    save_base(tmp_path / "base")
+    common = ["--tasks", str(data / "tasks.jsonl"), "--max-new-tokens", "4"]
+    sizes = ["--steps", "2", "--prompts-per-step", "2", "--night-steps", "1", "--repairs", "1"]
+    main(["train", *common, *sizes, "--model", str(tmp_path / "base"), "--out", str(tmp_path)])
+    assert "On 2 held-out tasks" in capsys.readouterr().out
     (run,) = (tmp_path / "runs").iterdir()
     trained_on, scored_on = (
         {r.task_id for r in read_records(run / f"{name}.jsonl.gz")} for name in ("episodes", "samples")
     )
-    assert read_run(run)["about"]["experiment"] == "own"
+    assert Record.read(run).about.experiment == "own"
     assert len(trained_on) == len(scored_on) == 2 and not trained_on & scored_on
-    assert json.loads((run / "model" / "adapter_config.json").read_text())["base_model_name_or_path"] == DEFAULT_MODEL
-    adapter = AutoPeftModelForCausalLM.from_pretrained(run / "model")
-    assert any(weight.any() for name, weight in adapter.named_parameters() if "lora_B" in name)
 
-    done = cosmo("evaluate", *common, "--weights", run / "model", "--k", 2, "--out", tmp_path / "samples.jsonl")
-    assert "pass@2" in done.stdout and "of 4 tasks" in done.stdout, done.stderr
-    cosmo("grade", tmp_path / "samples.jsonl", *common[:2], "--out", tmp_path / "again.jsonl", check=True)
+    main(["evaluate", *common, "--weights", str(run / "model"), "--k", "2", "--out", str(tmp_path / "samples.jsonl")])
+    printed = capsys.readouterr().out
+    assert "pass@2" in printed and "of 4 tasks" in printed
+    main(["grade", str(tmp_path / "samples.jsonl"), *common[:2], "--out", str(tmp_path / "again.jsonl")])
     assert (tmp_path / "again.jsonl").read_text() == (tmp_path / "samples.jsonl").read_text()
 
 
-def test_the_pretrained_start_of_miniworld(tokenizer, grader, tmp_path, monkeypatch):
-    """A small random Llama with SmolLM2's tokenizer stands in for it."""
-    policy = toy.model(alphabet=range(len(tokenizer) - 1))
-    policy.save_pretrained(tmp_path / "base")
-    tokenizer.save_pretrained(tmp_path / "base")
+def test_the_pretrained_start_of_miniworld(grader, tmp_path, monkeypatch):
+    save_base(tmp_path / "base")
     monkeypatch.setitem(MiniWorld.recipes, "pretrained", Recipe(1e-3, 2, 2, 2, 2, 0.7))
     sizes = {"task_count": 2, "steps": 1, "prompts_per_step": 1, "max_new_tokens": 4, "repairs": 1}
-    run = Run(benchmark="miniworld", model=str(tmp_path / "base"), **sizes)
+    run = Run(benchmark="miniworld", model=str(tmp_path / "base"), trained_layers=2, **sizes)
     folder = train(run, tmp_path, grader)
-    assert (read_run(folder)["settings"]["start"], read_run(folder)["counts"]["optimizer_steps"]) == ("pretrained", 4)
+    assert Record.read(folder).settings.start == "pretrained"
     adapter = AutoPeftModelForCausalLM.from_pretrained(folder / "model")  # no reward here, so this is the warm-up's
     assert any(weight.any() for name, weight in adapter.named_parameters() if "lora_B" in name)
 

@@ -4,16 +4,26 @@ It is in float32, for which PyTorch never picks cuDNN. That would build and keep
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from cosmo.model.anatomy import causal_lm as causal_lm  # where release 0.1 had it
-from cosmo.model.anatomy import fits as fits
 
-#: Keys and values that were computed earlier, in blocks of [layers, 2, heads, tokens, size]
-Past = Sequence[Tensor]
+@dataclass
+class Past:
+    """The keys and values of a prompt's first `length` tokens."""
+
+    length: int = 0
+    blocks: list[Tensor] = field(default_factory=list)  # each [layers that no training changes, 2, heads, tokens, size]
+    trained: dict[int, Tensor] = field(default_factory=dict)  # by layer, for those above
+
+    def at(self, layer: int) -> Tensor:
+        """[2, heads, length, size]"""
+        if layer in self.trained:
+            return self.trained[layer]
+        return torch.cat([block[layer] for block in self.blocks], dim=2).float()
 
 
 class Band:
@@ -30,13 +40,13 @@ class Band:
         places = torch.arange(self.width, device=device)
         padded = torch.tensor([[*tree, *range(len(tree) + 1, self.width + 1)] for tree in ends], device=device)
         self.bias = _bias((places[:, None] >= places) & (places[:, None] < padded[:, None]))[:, None]
-        self.past_lengths = [sum(block.shape[3] for block in past) for past in pasts]
-        self.past_bias = length_bias(self.past_lengths, device)[:, None, None]
+        self.longest_past = max(past.length for past in pasts)
+        self.past_bias = length_bias([past.length for past in pasts], device)[:, None, None]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         query, key, value = map(self._spread, (query, key, value))
-        if any(self.past_lengths):
-            mixed = self._attend_with_past(query, key, value, self._past(layer))
+        if self.longest_past:
+            mixed = self._attend_with_past(query, key, value, self._past(layer, key))
         else:
             groups = query.shape[1] // key.shape[1]
             if groups > 1:  # with a mask, a GPU's fused kernel needs a key head for each query head
@@ -51,17 +61,16 @@ class Band:
             tokens = tokens.new_zeros(self.trees * self.width, *tokens.shape[1:]).index_copy(0, self.real, tokens)
         return tokens.unflatten(0, (self.trees, self.width)).transpose(1, 2)
 
-    def _past(self, layer: int) -> Tensor:
+    def _past(self, layer: int, key: Tensor) -> Tensor:
         """[2, trees, heads, longest past, size]"""
         if self.trees == 1:
-            return torch.cat([block[layer] for block in self.pasts[0]], dim=2).float()[:, None]
-        nothing = next(past[0] for past in self.pasts if past)[layer, :, :, :0]
-        joined = [torch.cat([nothing, *(block[layer] for block in past)], dim=2) for past in self.pasts]
-        longest = max(self.past_lengths)
-        return torch.stack([pad(past, (0, 0, 0, longest - past.shape[2])) for past in joined], dim=1).float()
+            return self.pasts[0].at(layer)[:, None]
+        nothing = key.new_zeros(2, key.shape[1], 0, key.shape[3])
+        pasts = [past.at(layer) if past.length else nothing for past in self.pasts]
+        return torch.stack([pad(past, (0, 0, 0, self.longest_past - past.shape[2])) for past in pasts], dim=1)
 
     def _attend_with_past(self, query: Tensor, key: Tensor, value: Tensor, past: Tensor) -> Tensor:
-        """Written out, since the fused kernel would also work out gradients for the past, which is most of it."""
+        """Written out, since the fused kernel would work out gradients even for a past that has none."""
         shape = query.shape
         # The query heads that share a key head act as more of its positions.
         query = (query * shape[-1] ** -0.5).reshape(self.trees, key.shape[1], -1, shape[-1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,9 +12,12 @@ from cosmo.model.head import all_logps, entropy
 from cosmo.model.kv_cache import Cache, settle
 from cosmo.model.lower import LowerOutputs
 from cosmo.model.network import Attend, Network
+from cosmo.model.past import past_of
 
 #: (log-probabilities of the unfinished rows, those rows' numbers, the step) -> a token for each
 Pick = Callable[[Tensor, Tensor, int], Tensor]
+#: Whether a completion's latest token ends it
+Ends = Callable[[list[int]], bool]
 
 
 @dataclass
@@ -30,12 +34,12 @@ def decode(
     new_tokens: int,
     temperature: float,
     pick: Pick,
-    ends: Callable[[list[int]], bool],
+    ends: Ends,
     lower: LowerOutputs | None = None,
 ) -> tuple[list[Completion], Tensor]:
     """A completion for each prompt, and the mean of the final hidden states that predicted its tokens."""
     distinct = {prompt: number for number, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
-    forest = Forest(network, list(distinct), [[]] * len(distinct))
+    forest = Forest(network, list(distinct), [[]] * len(distinct), partial(past_of, network))
     cache = Cache(forest, len(network.layers), len(prompts), new_tokens)
     split = network.frozen_layers if lower else 0
 

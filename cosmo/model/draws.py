@@ -1,6 +1,6 @@
 """From log-probabilities to tokens."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -8,6 +8,9 @@ from torch.nn.functional import pad
 
 from cosmo.model.decode import Pick
 from cosmo.model.head import probabilities
+
+if TYPE_CHECKING:  # evaluating needs no TRL, which is slow to import
+    from trl import GRPOConfig
 
 SPAN = 256  # tokens whose probabilities are summed together, in a large vocabulary
 LIKELIEST = 256  # a nucleus nearly always lies within these
@@ -62,7 +65,7 @@ def _nucleus(logps: Tensor, top_p: float, count: int) -> Tensor:
     return kept
 
 
-def trainers_pick(args: Any, rows_in_batch: int, as_stock: bool) -> Pick:
+def trainers_pick(args: "GRPOConfig", rows_in_batch: int, as_stock: bool) -> Pick:
     """With `as_stock`, a seed gives stock TRL's samples, at the price of a random number for every token and row."""
 
     def pick(logps: Tensor, rows: Tensor, step: int) -> Tensor:

@@ -1,30 +1,30 @@
 """A trainer's sampling and scoring: on the fast paths where they do just what TRL would, and else TRL's own."""
 
-import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
+from trl import GRPOConfig, GRPOTrainer
 
 from cosmo.correction import Batch
-from cosmo.model import activated, decode, draws, packed, sampler
-from cosmo.model.anatomy import causal_lm, fits, has_dropout
+from cosmo.model import activated, chat, decode, draws, packed, sampler, stock
+from cosmo.model.anatomy import Model, causal_lm, check_supported, fits, has_dropout
 from cosmo.model.batches import unpad
 from cosmo.model.lower import LowerOutputs
 from cosmo.model.network import Network
 
 Scores = tuple[Tensor, Tensor, Tensor | None]  # log-probabilities, entropies, and a mixture of experts' own loss
-_PLAIN_GENERATION = {"do_sample", "temperature", "top_p", "top_k", "repetition_penalty", "use_cache", "max_length"}
-_PLAIN_GENERATION |= {"max_new_tokens", "output_attentions", "output_hidden_states", "transformers_version"}
 
 
 class Engine:
-    def __init__(self, trainer: Any, stock_scores: Callable[..., Scores]) -> None:
+    def __init__(self, trainer: GRPOTrainer, stock_scores: Callable[..., Scores]) -> None:
         """It keeps no model. Each call is given the model, which `train()` may wrap."""
+        check_supported(trainer.model)
         tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
+        trainer.chat_template = chat.on_a_fixed_day(tokenizer, trainer.chat_template)
         self.args, self.pad_id = trainer.args, tokenizer.pad_token_id
         self.ends = sampler.ending(tokenizer, trainer.eos_token_ids, self.args.stop_strings or ())
         self.has_dropout = has_dropout(trainer.model)
@@ -45,7 +45,7 @@ class Engine:
         return self.fast_scoring and one_update and args.loss_type in ("dapo", "dr_grpo", "grpo")
 
     def sample(
-        self, model: Any, prompts: list[list[int]], pick: decode.Pick | None = None
+        self, model: Model, prompts: list[list[int]], pick: decode.Pick | None = None
     ) -> tuple[list[decode.Completion], Tensor | None]:
         """A completion for each prompt and, on the fast path, its pooled hidden state."""
         pick = pick or draws.trainers_pick(self.args, len(prompts), self.draws_as_stock)
@@ -53,20 +53,19 @@ class Engine:
         if self.fast_sampling:
             with torch.no_grad():
                 return decode.decode(Network(model, self._dtype), *arguments, self.lower if self.fast_scoring else None)
-        with _without_dropout(model):
-            return sampler.generate(model, *arguments, self.pad_id), None
+        return stock.generate(model, *arguments, self.pad_id), None
 
-    def sample_as_stock(self, model: Any, generate: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def sample_as_stock(self, model: Model, generate: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """TRL's ids, log-probabilities and masks, with each row ended at its first stop string.
 
         TRL has no way to give `generate` stop strings, which need a tokenizer, or an activated adapter's offsets.
         """
-        stock = sampler.stopping(model.generate, self.ends) if self.args.stop_strings else model.generate
+        stopped = stock.stopping(model.generate, self.ends) if self.args.stop_strings else model.generate
 
-        def steered(input_ids: Tensor, **options: Any) -> Tensor:
-            return stock(input_ids=input_ids, **options, **activated.offsets(model, len(input_ids)))
+        def steered(input_ids: Tensor, **options: object) -> Tensor:
+            return stopped(input_ids=input_ids, **options, **activated.offsets(model, len(input_ids)))
 
-        with _replaced(model, "generate", steered):
+        with stock.replaced(model, "generate", steered), stock.without_sampling_settings(model):
             generated = generate(*args, **kwargs)
         if not self.args.stop_strings:
             return generated
@@ -75,31 +74,28 @@ class Engine:
         return tuple(rows and [row[:n] for row, n in zip(rows, lengths, strict=True)] for rows in generated)
 
     def score_as_stock(
-        self, model: Any, ids: Tensor, mask: Tensor, logits_to_keep: int, *args: Any, **kwargs: Any
+        self, model: Model, ids: Tensor, mask: Tensor, logits_to_keep: int, *args: Any, **kwargs: Any
     ) -> Scores:
-        """TRL's own, but that `peft` is told where the kit's activated adapter starts."""
-
-        def add(module: Any, inputs: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-            return inputs, named | activated.offsets(model, len(named["input_ids"]), logits_to_keep)
-
-        with model.register_forward_pre_hook(add, with_kwargs=True) if activated.invocation(model) else nullcontext():
+        """TRL's own, but for what it leaves out of a padded batch."""
+        no_backward = nullcontext() if torch.is_grad_enabled() else stock.without_checkpointing(model)
+        with stock.left_padded(model, logits_to_keep), no_backward:
             return self._stock_scores(model, ids, mask, logits_to_keep, *args, **kwargs)
 
-    def score(self, model: Any, batch: Batch) -> Scores:
+    def score(self, model: Model, batch: Batch) -> Scores:
         return self._score_packed(model, batch) if self.fast_scoring else self._score_padded(model, batch)
 
     @torch.no_grad()
-    def score_quietly(self, model: Any, batch: Batch) -> tuple[Tensor, Tensor]:
+    def score_quietly(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
         """With dropout off, so that a ratio of probabilities measures the policy's change and not noise."""
-        with _without_dropout(model):
+        with stock.without_dropout(model):
             return self._score_padded(model, batch)[:2]
 
-    def reread(self, model: Any, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    def reread(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The log-probabilities, entropies and pooled hidden states of rows that something else sampled."""
         width = batch["completion_ids"].shape[1]
         states: list[Tensor] = []
 
-        def keep(module: Any, inputs: Any, outputs: Any) -> None:
+        def keep(module: nn.Module, inputs: object, outputs: tuple[Tensor, ...]) -> None:
             start = sum(map(len, states))
             mask = batch["completion_mask"][start : start + len(outputs[0]), :, None].to(outputs[0].device)
             states.append((outputs[0][:, -width - 1 : -1].float() * mask).sum(1) / mask.sum(1).clamp(min=1))
@@ -108,23 +104,22 @@ class Engine:
             logps, entropies = self.score_quietly(model, batch)
         return logps, entropies, torch.cat(states)
 
-    def _score_padded(self, model: Any, batch: Batch) -> Scores:
+    def _score_padded(self, model: Model, batch: Batch) -> Scores:
         ids = torch.cat([batch["prompt_ids"], batch["completion_ids"]], dim=1)
         mask = torch.cat([batch["prompt_mask"], batch["completion_mask"]], dim=1)
         # TRL pads its own batches to a multiple, so that cuDNN meets few shapes. Night batches need that too.
         left = (-ids.shape[1] % self._multiple, 0)
-        with _true_positions(causal_lm(model).base_model):
-            return self.score_as_stock(
-                model,
-                pad(ids, left, value=self.pad_id),
-                pad(mask, left),
-                batch["completion_ids"].shape[1],
-                batch_size=self.args.per_device_train_batch_size,
-                compute_entropy=True,
-                compute_aux_loss=self._has_experts,
-            )
+        return self.score_as_stock(
+            model,
+            pad(ids, left, value=self.pad_id),
+            pad(mask, left),
+            batch["completion_ids"].shape[1],
+            batch_size=self.args.per_device_train_batch_size,
+            compute_entropy=True,
+            compute_aux_loss=self._has_experts,
+        )
 
-    def _score_packed(self, model: Any, batch: Batch) -> Scores:
+    def _score_packed(self, model: Model, batch: Batch) -> Scores:
         """A row with no advantage has no gradient, and is skipped."""
         mask = batch["completion_mask"].bool()
         if self.args.beta == 0:
@@ -136,8 +131,8 @@ class Engine:
 
         def compute() -> tuple[Tensor, Tensor]:
             # With no row left, one token is scored and unused: every weight still gets its gradient, of zero.
-            arguments = (prompts or [[0]], completions or [[0]], self.args.temperature, self.lower, recompute)
-            return packed.score(Network(model, self._dtype), *arguments)
+            arguments = (prompts or [[0]], completions or [[0]], self.args.temperature, self.lower)
+            return packed.score(Network(model, self._dtype, recompute), *arguments)
 
         logps, entropies = _as_forward_pass(model, compute)
         zeros = logps.new_zeros(mask.shape)
@@ -146,62 +141,28 @@ class Engine:
         return skipped_logps.masked_scatter(mask, logps), skipped_entropies.masked_scatter(mask, entropies), None
 
 
-def shapes_sampling(args: Any) -> bool:
+def shapes_sampling(args: GRPOConfig) -> bool:
     cuts = args.top_p != 1 or args.top_k or args.min_p
     return bool(cuts or args.repetition_penalty != 1 or args.generation_kwargs)
 
 
-def _choose_paths(trainer: Any) -> tuple[bool, bool]:
+def _choose_paths(trainer: GRPOTrainer) -> tuple[bool, bool]:
     """Whether sampling, and scoring, can take the fast path and still do just what TRL would."""
-    args, model = trainer.args, causal_lm(trainer.model)
+    args = trainer.args
     if not args.fast_paths or not fits(trainer.model) or has_dropout(trainer.model):
         return False, False
-    if args.fp16 or args.cast_lm_head_to_fp32:
+    if args.fp16 or args.cast_lm_head_to_fp32 or args.neftune_noise_alpha:
         return False, False
     if args.use_vllm or trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or args.torch_compile or trainer.tools:
         return False, False
-    declared = {name for name in model.generation_config.to_diff_dict() if not name.endswith(("_id", "_config"))}
-    unusual = args.repetition_penalty != 1 or args.generation_kwargs or declared - _PLAIN_GENERATION
+    unusual = args.repetition_penalty != 1 or args.generation_kwargs or args.use_transformers_continuous_batching
     uses_entropy = args.entropy_coef or args.use_adaptive_entropy or args.top_entropy_quantile < 1
-    return not (unusual or args.use_transformers_continuous_batching), not uses_entropy
+    return not unusual, not uses_entropy
 
 
-def _as_forward_pass(model: Any, compute: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+def _as_forward_pass(model: Model, compute: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     """Data parallelism averages the gradients only of what has gone through its own `forward`."""
     if not isinstance(model, nn.parallel.DistributedDataParallel):
         return compute()
-    with _replaced(model.module, "forward", lambda _: compute()):
+    with stock.replaced(model.module, "forward", lambda _: compute()):
         return model(None)
-
-
-@contextmanager
-def _replaced(module: Any, name: str, method: Callable[..., Any]) -> Iterator[None]:
-    own = vars(module).get(name)  # `accelerate` and TRL replace methods too
-    vars(module)[name] = method
-    try:
-        yield
-    finally:
-        del vars(module)[name]
-        if own:
-            vars(module)[name] = own
-
-
-@contextmanager
-def _without_dropout(model: Any) -> Iterator[None]:
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train()
-
-
-@contextmanager
-def _true_positions(backbone: Any) -> Iterator[None]:
-    """TRL scores with no position ids. With absolute positions, a row's score would then depend on its padding."""
-
-    def add(module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        return args, {**kwargs, "position_ids": (kwargs["attention_mask"].cumsum(dim=1) - 1).clamp(min=0)}
-
-    takes_them = "position_ids" in inspect.signature(backbone.forward).parameters
-    with backbone.register_forward_pre_hook(add, with_kwargs=True) if takes_them else nullcontext():
-        yield

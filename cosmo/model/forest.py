@@ -1,6 +1,6 @@
 """Rows as trees of tokens, so that whatever two rows have in common at their start is computed once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 import torch
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from cosmo.model.attention import Band, Past
 from cosmo.model.network import Network
-from cosmo.model.prompt_cache import past_of
 
 Ids = Sequence[int]
 MIN_BRANCHES = 512  # tokens that a tree's branches may always hold
@@ -16,12 +15,15 @@ WIDE = 256  # from this width of model, padding costs a processor more than a ca
 
 
 class Forest:
-    """A tree's trunk is a prompt, less what the prompt cache holds. Its branches are what was written after it.
+    """A tree's trunk is a prompt, less its past. Its branches are what was written after it.
 
     All the trees lie in one line of tokens, and only attention sees them apart.
     """
 
-    def __init__(self, network: Network, prompts: Sequence[Ids], written: Sequence[Ids]) -> None:
+    def __init__(
+        self, network: Network, prompts: Sequence[Ids], written: Sequence[Ids], past_of: Callable[[Ids], Past]
+    ) -> None:
+        self.past_of = past_of
         self.tokens: list[int] = []
         self.positions: list[int] = []
         self.trunks = [range(0)] * len(prompts)  # each row's places in the line...
@@ -29,9 +31,9 @@ class Forest:
         self.pasts: list[Past] = []  # of each tree
         ends = []
         for rows in _trees(prompts, written):
-            prompt = prompts[rows[0]]
-            self.pasts.append(past_of(network, prompt))
-            ends.append(self._plant(prompt, network.fixed_length(prompt), {row: written[row] for row in rows}))
+            prompt = tuple(prompts[rows[0]])
+            self.pasts.append(past_of(prompt))
+            ends.append(self._plant(prompt, self.pasts[-1].length, {row: written[row] for row in rows}))
         if network.device.type == "cpu" and network.width >= WIDE:
             self.bands = [Band([tree], [past], network.device) for tree, past in zip(ends, self.pasts, strict=True)]
         else:

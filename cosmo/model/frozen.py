@@ -5,14 +5,14 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from cosmo.host.machine import prompt_cache_gb
-from cosmo.model.anatomy import base_weights
+from cosmo.model.anatomy import Model, base_weights
+from cosmo.model.linear import Packed
 
 _SHAPING = ("model_type", "hidden_act", "rms_norm_eps", "num_attention_heads", "num_key_value_heads")
 
@@ -41,11 +41,11 @@ class Shelf:
 @dataclass
 class Kept:
     checksum: str
-    prompts: Shelf  # keys and values, by the tokens that led to them
-    weights: dict[Hashable, Any] = field(default_factory=dict)  # laid out for oneDNN, by their place in the model
+    prompts: Shelf  # keys, values and outputs, by the tokens that led to them
+    weights: dict[Hashable, Packed] = field(default_factory=dict)  # laid out for oneDNN, by their place in the model
 
 
-def kept_for(model: Any, dtype: torch.dtype) -> Kept | None:
+def kept_for(model: Model, dtype: torch.dtype) -> Kept | None:
     """None unless every base weight is frozen. `dtype` is that of the products."""
     weights = base_weights(model)
     if any(weight.requires_grad for weight in weights):
@@ -63,10 +63,10 @@ def _kept(checksum: str, dtype: torch.dtype, device: torch.device) -> Kept:
     return Kept(checksum, Shelf(round(prompt_cache_gb() * 1e9)))
 
 
-_checksums: WeakKeyDictionary[Any, tuple[object, str]] = WeakKeyDictionary()
+_checksums: WeakKeyDictionary[Model, tuple[object, str]] = WeakKeyDictionary()
 
 
-def _checksum(model: Any, tensors: list[Tensor]) -> str:
+def _checksum(model: Model, tensors: list[Tensor]) -> str:
     """Of all that decides the base's outputs. It is worked out again only if a weight shows signs of a change."""
     # Merging an adapter writes through `.data`, which leaves `_version` as it was. So some values are looked at too.
     glimpse = torch.cat([tensor.detach().flatten()[:256].float() for tensor in tensors]).cpu().numpy().tobytes()

@@ -70,10 +70,9 @@ class Cache:
         self.prompts = trunks.new_zeros(layers, 2, len(self.lengths), heads, max(self.lengths), size)
         self.written = trunks.new_empty(layers, 2, self.rows, heads, self.new_tokens, size)
         for store, past, trunk in zip(self.prompts.unbind(2), self.forest.pasts, self.forest.trunks, strict=True):
-            start = 0
-            for block in [*past, trunks[..., trunk.start : trunk.stop, :]]:
-                store[..., start : start + block.shape[3], :] = block
-                start += block.shape[3]
+            for layer in range(layers if past.length else 0):
+                store[layer, ..., : past.length, :] = past.at(layer)
+            store[..., past.length : past.length + len(trunk), :] = trunks[..., trunk.start : trunk.stop, :]
 
     def _lay_out(self) -> None:
         """What every layer of a step needs: the stores' live parts, and a seat for each path at its prompt."""

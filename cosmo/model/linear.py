@@ -15,7 +15,7 @@ TYPICAL_ROWS = 32
 class Packed:
     """Frozen weights, laid out once for oneDNN. Unpacked, it lays them out again for every product."""
 
-    def __init__(self, layers: Sequence[Any], dtype: torch.dtype) -> None:
+    def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype) -> None:
         self.dtype = dtype
         self.weight = _pack(_stacked(layers, dtype))
         self.bias = None if layers[0].bias is None else torch.cat([layer.bias.detach() for layer in layers]).to(dtype)
@@ -24,7 +24,7 @@ class Packed:
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
 
-    def backward(self, gradient: Tensor, layers: Sequence[Any]) -> Tensor:
+    def backward(self, gradient: Tensor, layers: Sequence[nn.Linear]) -> Tensor:
         if self._transposed is None:
             self._transposed = _pack(_stacked(layers, self.dtype).T.contiguous())
         return torch.ops.mkldnn._linear_pointwise(gradient, self._transposed, None, "none", [], "")
@@ -37,7 +37,7 @@ class Projection:
     """
 
     def __init__(
-        self, modules: Sequence[Any], dtype: torch.dtype, packs: dict[Hashable, Packed] | None, place: Hashable
+        self, modules: Sequence[lora.Linear], dtype: torch.dtype, packs: dict[Hashable, Packed] | None, place: Hashable
     ) -> None:
         self.dtype = dtype
         self.layers = [module.base_layer if _is_plain_lora(module) else module for module in modules]
@@ -72,7 +72,7 @@ class _FrozenProduct(torch.autograd.Function):
     """oneDNN's product has no derivative of its own. Only the input needs one, so nothing has to be saved."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, packed: Packed, layers: Sequence[Any]) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, packed: Packed, layers: Sequence[nn.Linear]) -> Tensor:
         ctx.packed, ctx.layers = packed, layers
         return packed.forward(inputs)
 
@@ -95,7 +95,7 @@ def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
     return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
-def _worth_packing(layers: Sequence[Any]) -> bool:
+def _worth_packing(layers: Sequence[nn.Linear]) -> bool:
     return (
         all(type(layer) is nn.Linear for layer in layers)
         and len({layer.bias is None for layer in layers}) == 1
@@ -103,7 +103,7 @@ def _worth_packing(layers: Sequence[Any]) -> bool:
     )
 
 
-def _stacked(layers: Sequence[Any], dtype: torch.dtype) -> Tensor:
+def _stacked(layers: Sequence[nn.Linear], dtype: torch.dtype) -> Tensor:
     weights = [layer.weight.detach() for layer in layers]
     return (torch.cat(weights) if len(weights) > 1 else weights[0]).to(dtype)
 
@@ -112,7 +112,7 @@ def _pack(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
 
 
-def _is_plain_lora(module: Any) -> bool:
+def _is_plain_lora(module: lora.Linear) -> bool:
     """Any other kind, such as DoRA, is left to its own `forward`."""
     return (
         type(module) is lora.Linear
@@ -121,7 +121,7 @@ def _is_plain_lora(module: Any) -> bool:
     )
 
 
-def _joined_adapters(modules: Sequence[Any], dtype: torch.dtype) -> tuple[Tensor, Tensor] | None:
+def _joined_adapters(modules: Sequence[lora.Linear], dtype: torch.dtype) -> tuple[Tensor, Tensor] | None:
     """Every module's A side by side, and their B down a diagonal.
 
     They are not merged into the weights, where bfloat16 would round most of what they have learnt away.

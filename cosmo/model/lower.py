@@ -29,7 +29,8 @@ class LowerOutputs:
         hidden = torch.empty(len(forest.tokens), network.width, device=network.device)
 
         def fill(row: int, trunk: Tensor, branch: Tensor) -> None:
-            hidden[forest.trunks[row].start : forest.trunks[row].stop] = trunk.to(network.device)
+            places = forest.trunks[row]  # a checkpoint may hold the whole prompt's outputs
+            hidden[places.start : places.stop] = trunk[-len(places) :].to(network.device)
             hidden[network.tensor(forest.branches[row])] = branch.to(network.device)
 
         missing = []
@@ -40,7 +41,7 @@ class LowerOutputs:
             else:
                 fill(row, trunk, branch)
         if missing:
-            few = Forest(network, [prompts[row] for row in missing], [written[row] for row in missing])
+            few = Forest(network, [prompts[row] for row in missing], [written[row] for row in missing], forest.past_of)
             outputs = network.run(network.embed(few.tokens), few.positions, few.attend, slice(network.frozen_layers))
             for row, *places in zip(missing, few.trunks, few.branches, strict=True):
                 trunk, branch = (outputs[network.tensor(part)] for part in places)

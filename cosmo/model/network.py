@@ -5,16 +5,16 @@ Products are in the model's dtype. The residual stream, the norms and attention 
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, rms_norm
 from torch.utils.checkpoint import checkpoint
+from transformers.models.llama.modeling_llama import LlamaDecoderLayer, LlamaRMSNorm
 
 from cosmo.host.machine import memory_gb
 from cosmo.model import activated, frozen, linear
-from cosmo.model.anatomy import adapter_configs, causal_lm
+from cosmo.model.anatomy import Model, causal_lm
 from cosmo.model.linear import Packed, Projection
 
 #: (the layer's number, then queries, keys and values, each [tokens, heads, size]) -> [tokens, heads, size]
@@ -23,7 +23,7 @@ Packs = dict[Hashable, Packed] | None
 
 
 class Layer:
-    def __init__(self, module: Any, number: int, dtype: torch.dtype, packs: Packs) -> None:
+    def __init__(self, module: LlamaDecoderLayer, number: int, dtype: torch.dtype, packs: Packs) -> None:
         attention, mlp = module.self_attn, module.mlp
         self.number, self.activation = number, mlp.act_fn
         self.heads, self.key_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
@@ -35,6 +35,12 @@ class Layer:
         self.down = Projection([mlp.down_proj], dtype, packs, (number, "down"))
 
     def __call__(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend, adapted: bool) -> Tensor:
+        hidden = hidden + self.out(attend(self.number, *self.project(hidden, cos, sin, adapted)).flatten(1), adapted)
+        gate, up = self.gate_up(self.mlp_norm(hidden), adapted).chunk(2, dim=1)
+        return hidden + self.down(self.activation(gate) * up, adapted)
+
+    def project(self, hidden: Tensor, cos: Tensor, sin: Tensor, adapted: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values."""
         heads = self.qkv(self.attention_norm(hidden), adapted).float().view(len(hidden), -1, cos.shape[-1])
         turning, value = heads.split_with_sizes([self.heads + self.key_heads, self.key_heads], dim=1)
         if self.head_norms:  # Qwen3's
@@ -42,20 +48,19 @@ class Layer:
             turning = torch.cat([norm(part) for norm, part in zip(self.head_norms, parts, strict=True)], dim=1)
         turned = torch.addcmul(turning * cos, turning.roll(cos.shape[-1] // 2, dims=-1), sin)
         query, key = turned.split_with_sizes([self.heads, self.key_heads], dim=1)
-        hidden = hidden + self.out(attend(self.number, query, key, value).flatten(1), adapted)
-        gate, up = self.gate_up(self.mlp_norm(hidden), adapted).chunk(2, dim=1)
-        return hidden + self.down(self.activation(gate) * up, adapted)
+        return query, key, value
 
 
 class Network:
     """A model that `fits`, with its weights as they are now. Make a new one after they have been updated.
 
-    `dtype` is for mixed precision, where the products are in a narrower type than the weights.
+    `dtype` is for mixed precision, where the products are in a narrower type than the weights. `recompute` is
+    activation checkpointing.
     """
 
-    def __init__(self, model: Any, dtype: torch.dtype | None = None) -> None:
+    def __init__(self, model: Model, dtype: torch.dtype | None = None, recompute: bool = False) -> None:
         model = causal_lm(model)
-        self.backbone, self.device = model.base_model, model.device
+        self.backbone, self.device, self.recompute = model.base_model, model.device, recompute
         self.dtype = dtype or self.backbone.norm.weight.dtype
         self.kept = frozen.kept_for(model, self.dtype)
         packs = self._packs(model)
@@ -64,49 +69,55 @@ class Network:
         self.head = Projection([model.lm_head], self.dtype, packs, "head")
         self.width = model.config.hidden_size
         self.invocation = activated.invocation(model)
-        self.has_adapter = bool(adapter_configs(model))
         self.frozen_layers = self._count_frozen_layers() if self.kept else 0
+        # Those in which no training can change a prompt's keys and values.
+        self.fixed_layers = len(self.layers) if self.invocation else self.frozen_layers
 
-    def fixed_length(self, prompt: Sequence[int]) -> int:
-        """How many of the prompt's tokens have keys and values that no training can change."""
+    def past_length(self, prompt: Sequence[int]) -> int:
+        """How many of the prompt's tokens are computed apart, so that their fixed layers can be kept."""
         if self.invocation:
             return activated.first_adapted(prompt, self.invocation)
-        return len(prompt) - 1 if self.kept and not self.has_adapter else 0
+        return len(prompt) - 1 if self.fixed_layers else 0
 
-    def tensor(self, values: Sequence[Any]) -> Tensor:
+    def tensor(self, values: Sequence[object]) -> Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
         return self.backbone.embed_tokens(self.tensor(tokens)).float()
 
     def run(
-        self,
-        hidden: Tensor,
-        positions: Sequence[int],
-        attend: Attend,
-        layers: slice = slice(None),
-        adapted: bool = True,
-        recompute: bool = False,
+        self, hidden: Tensor, positions: Sequence[int], attend: Attend, layers: slice, adapted: bool = True
     ) -> Tensor:
-        """Take [tokens, width] through these layers. `recompute` is activation checkpointing."""
+        """Take [tokens, width] through these layers."""
         if not self.layers[layers]:
             return hidden
         tokens = len(hidden)
-        spare = linear.spare_rows(tokens) if self.layers[0].gate_up.packed else 0
-        if spare:
-            hidden, positions = pad(hidden, (0, 0, 0, spare)), [*positions, *[0] * spare]
-            attend = partial(_attend_without_spares, attend, spare)
-        cos, sin = (part[0, :, None] for part in self.backbone.rotary_emb(hidden, self.tensor([positions])))
-        first, second = sin.chunk(2, dim=-1)
-        sin = torch.cat([-first, second], dim=-1)  # with the sign here, each layer only has to swap a head's halves
+        hidden, cos, sin = self._prepare(hidden, positions)
+        if len(hidden) > tokens:
+            attend = partial(_attend_without_spares, attend, len(hidden) - tokens)
         for layer in self.layers[layers]:
-            if recompute:
+            if self.recompute and torch.is_grad_enabled():
                 hidden = checkpoint(layer, hidden, cos, sin, attend, adapted, use_reentrant=False)
             else:
                 hidden = layer(hidden, cos, sin, attend, adapted)
         return hidden[:tokens]
 
-    def _packs(self, model: Any) -> Packs:
+    def last_keys_and_values(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Of the last layer, from its input for a prompt's first tokens."""
+        _, key, value = self.layers[-1].project(*self._prepare(hidden, range(len(hidden))))
+        return key[: len(hidden)], value[: len(hidden)]
+
+    def _prepare(self, hidden: Tensor, positions: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+        """The tokens, with spare ones where the weights are packed, and the cosines and sines of their positions."""
+        spare = linear.spare_rows(len(hidden)) if self.layers[0].gate_up.packed else 0
+        if spare:
+            hidden, positions = pad(hidden, (0, 0, 0, spare)), [*positions, *[0] * spare]
+        cos, sin = (part[0, :, None] for part in self.backbone.rotary_emb(hidden, self.tensor([positions])))
+        first, second = sin.chunk(2, dim=-1)
+        sin = torch.cat([-first, second], dim=-1)  # with the sign here, each layer only has to swap a head's halves
+        return hidden, cos, sin
+
+    def _packs(self, model: Model) -> Packs:
         if self.kept and self.kept.weights:
             return self.kept.weights
         if not linear.can_pack(self.device, self.dtype) or (torch.is_grad_enabled() and not self.kept):
@@ -127,6 +138,6 @@ def _attend_without_spares(attend: Attend, spare: int, layer: int, query: Tensor
     return pad(attend(layer, query[:-spare], key[:-spare], value[:-spare]), (0, 0, 0, 0, 0, spare))
 
 
-def _norm(module: Any) -> Callable[[Tensor], Tensor]:
+def _norm(module: LlamaRMSNorm) -> Callable[[Tensor], Tensor]:
     weight, epsilon = module.weight.float(), module.variance_epsilon
     return lambda hidden: rms_norm(hidden, weight.shape, weight, epsilon)

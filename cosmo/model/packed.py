@@ -1,21 +1,28 @@
 """Scoring completions with no padding, shared tokens computed once, and the LM head on completion tokens alone."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import cache, partial
 
+import torch
 from torch import Tensor
 
+from cosmo.model import stock
+from cosmo.model.anatomy import Model, fits
 from cosmo.model.forest import Forest, Ids
-from cosmo.model.head import chosen_logps
+from cosmo.model.head import chosen_logps, entropy
 from cosmo.model.lower import LowerOutputs
 from cosmo.model.network import Network
+from cosmo.model.past import past_of
 
 
 def token_logps(
-    model: Any, prompts: Sequence[Ids], completions: Sequence[Ids], temperature: float = 1.0
+    model: Model, prompts: Sequence[Ids], completions: Sequence[Ids], temperature: float = 1.0
 ) -> tuple[Tensor, Tensor]:
     """The log-probability and the entropy at each completion token, all rows end to end. No row may be empty."""
-    return score(Network(model), prompts, completions, temperature)
+    if fits(model):
+        return score(Network(model), prompts, completions, temperature)
+    logps = torch.cat([stock.all_logps(model, *row, temperature) for row in zip(prompts, completions, strict=True)])
+    return logps[range(len(logps)), [token for ids in completions for token in ids]], entropy(logps.detach())
 
 
 def score(
@@ -24,15 +31,14 @@ def score(
     completions: Sequence[Ids],
     temperature: float,
     lower: LowerOutputs | None = None,
-    recompute: bool = False,
 ) -> tuple[Tensor, Tensor]:
     written = [completion[:-1] for completion in completions]  # the last token predicts nothing
-    forest = Forest(network, prompts, written)
+    forest = Forest(network, prompts, written, cache(partial(past_of, network)))
     if lower and network.frozen_layers:
         hidden, layers = lower.of(network, forest, prompts, written), slice(network.frozen_layers, None)
     else:
         hidden, layers = network.embed(forest.tokens), slice(None)
-    hidden = network.run(hidden, forest.positions, forest.attend, layers, recompute=recompute)
+    hidden = network.run(hidden, forest.positions, forest.attend, layers)
 
     # Where each completion token is predicted. Rows that have been alike so far have it in common.
     places = []

@@ -16,6 +16,6 @@ class Compute:
     lora_rank: Positive = 8
     """The rank of a pretrained model's adapter."""
     adapter: Literal["lora", "activated"] = "lora"
-    """An `activated` adapter acts on written tokens alone, so each prompt is computed only once."""
+    """Either gives plain LoRA, since stock tools cannot use an activated adapter. For speed, set `trained_layers`."""
     trained_layers: Positive | None = None
-    """Give the adapter only to this many of the top layers. By default, all have it."""
+    """Give the adapter only to this many of the top layers: the fewer, the faster. By default, all have it."""

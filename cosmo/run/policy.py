@@ -7,10 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from transformers import PreTrainedTokenizerBase
+
 from cosmo.grading.grader import Grader
 from cosmo.model import sampler
+from cosmo.model.anatomy import Model
 from cosmo.model.decode import Completion
 from cosmo.outcomes import Failure, Verdict
+from cosmo.run.card import model_card
 from cosmo.run.settings import Evaluation
 from cosmo.store.files import cached_json, digest
 from cosmo.tasks.benchmark import AnyTask
@@ -33,13 +37,14 @@ class Attempt:
         return Failure(self.task_id, self.executed, self.verdict.outcome, self.verdict.error)
 
     def row(self) -> dict[str, Any]:
-        verdict = {"passed": self.verdict.passed, "outcome": self.verdict.outcome, "error": self.verdict.error}
+        passed = None if self.verdict.outcome == "unscored" else self.verdict.passed
+        verdict = {"passed": passed, "outcome": self.verdict.outcome, "error": self.verdict.error}
         program = {"task_id": self.task_id, "completion": self.completion, "executed": self.executed}
         return {**program, **verdict, "temperature": self.temperature, "top_p": self.top_p}
 
 
 class Policy:
-    def __init__(self, model: Any, tokenizer: Any, settings: Evaluation) -> None:
+    def __init__(self, model: Model, tokenizer: PreTrainedTokenizerBase, settings: Evaluation) -> None:
         self.model, self.tokenizer, self.settings = model, tokenizer, settings
         self.prompter = settings.kind.prompter(settings, tokenizer)
         self._shared: tuple[str, Path] | None = None  # a checksum of weights, and the folder of their samples
@@ -64,6 +69,7 @@ class Policy:
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
+        (folder / "README.md").write_text(model_card(self.model, self.settings), encoding="utf-8")
 
     def attempt(
         self,

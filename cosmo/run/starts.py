@@ -2,24 +2,27 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
 from filelock import FileLock
-from transformers import LlamaConfig, LlamaForCausalLM
+from peft import PeftModel
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerBase
 
 from cosmo.errors import CosmoError
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import model_folder, model_revision
+from cosmo.model import activated
 from cosmo.model.loading import add_adapter, load_adapter, load_model, load_tokenizer
 from cosmo.run.policy import Policy
-from cosmo.run.settings import REVISION, Evaluation
+from cosmo.run.settings import Evaluation
 from cosmo.run.warm_up import warm_up
 from cosmo.store.damage import damage, tell, writing_to
 from cosmo.store.files import cache_dir, digest, write_json
 from cosmo.tasks.benchmark import Benchmark
 
+#: Part of the name of every warm start. Raise it with any change to the code that alters their weights.
+REVISION = 1
 #: The shape of a policy that has no pretrained model behind it.
 TINY = {"hidden_size": 96, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 4}
 _SHARED = ("benchmark", "start", "model", "max_level", "prompt_style")  # all of a run that its warm-up may depend on
@@ -28,7 +31,10 @@ _SHARED = ("benchmark", "start", "model", "max_level", "prompt_style")  # all of
 def load_policy(settings: Evaluation, grader: Grader, trainable: bool = False) -> Policy:
     """A pretrained model that is `trainable` comes with an adapter."""
     if settings.weights:
-        return load_trained(settings, settings.weights, trainable)
+        policy = load_trained(settings, settings.weights, trainable)
+        if trainable:
+            activated.make_plain(policy.model)
+        return policy
     if settings.start in settings.kind.recipes:
         return load_trained(settings, warm_start(settings, grader), trainable)
     return _fresh(settings, trainable)
@@ -42,16 +48,18 @@ def load_trained(settings: Evaluation, weights: Path, trainable: bool = False) -
     problem = damage(weights, ["*model.*"])
     if problem:
         raise CosmoError(f"{problem}. Copy it again, or delete its run's folder to train it again.")
-    base = model_folder(settings.model) if settings.model else weights
-    model = load_model(base, settings.compute)
+    if not settings.model:
+        return Policy(load_model(weights, settings.compute), load_tokenizer(weights), settings)
+    base = model_folder(settings.model)
+    tokenizer = load_tokenizer(base, weights)
+    model = load_adapter(load_model(base, settings.compute), weights, len(tokenizer), trainable)
+    return Policy(_naming_its_base(model, settings.model), tokenizer, settings)
+
+
+def tokenizer_of(settings: Evaluation) -> PreTrainedTokenizerBase:
     if settings.model:
-        model = load_adapter(model, weights, trainable)
-        model.active_peft_config.base_model_name_or_path = settings.model  # it may have moved since
-    return Policy(model, load_tokenizer(base), settings)
-
-
-def tokenizer_of(settings: Evaluation) -> Any:
-    return load_tokenizer(model_folder(settings.model)) if settings.model else Benchmark(settings).blank_tokenizer()
+        return load_tokenizer(model_folder(settings.model), settings.weights)
+    return Benchmark(settings).blank_tokenizer()
 
 
 def warm_start(settings: Evaluation, grader: Grader) -> Path:
@@ -59,10 +67,10 @@ def warm_start(settings: Evaluation, grader: Grader) -> Path:
     assert settings.start
     recipe, compute = settings.kind.recipes[settings.start], settings.compute
     seed = settings.seed if settings.own_start else 0
-    model: Any = TINY
+    model: object = TINY
     if settings.model:
-        model = [model_revision(settings.model), settings.lora_rank, settings.prompt_style]
-        model += sorted(settings.unusual_compute.items())
+        prompt = settings.kind.prompter(settings, tokenizer_of(settings)).render("request", "code")
+        model = [model_revision(settings.model), vars(compute), prompt]
     steps = {name: value for name, value in vars(recipe).items() if value}  # so a new option keeps the old starts
     key = digest([REVISION, steps, model, settings.max_level, seed])
     folder = cache_dir("starts") / f"{settings.start}-{key[:12]}"
@@ -85,13 +93,23 @@ def warm_start(settings: Evaluation, grader: Grader) -> Path:
     return folder
 
 
+def _naming_its_base(model: PeftModel, name: str) -> PeftModel:
+    """So that, once it is saved, stock `peft` finds the same base from any folder and after any update on the Hub."""
+    config, folder = model.active_peft_config, Path(name).expanduser()
+    if (folder / "config.json").is_file():
+        config.base_model_name_or_path, config.revision = str(folder.resolve()), None
+    else:
+        config.base_model_name_or_path, config.revision = name, model_revision(name)
+    return model
+
+
 def _fresh(settings: Evaluation, trainable: bool) -> Policy:
     """The model as it was downloaded or, with none, a tiny one with random weights."""
     tokenizer = tokenizer_of(settings)
     if settings.model:
         model = load_model(model_folder(settings.model), settings.compute)
         if trainable:
-            model = add_adapter(model, settings.compute, settings.seed, settings.model)
+            model = _naming_its_base(add_adapter(model, settings.compute, settings.seed), settings.model)
         return Policy(model, tokenizer, settings)
     transformers.logging.disable_progress_bar()
     ids = {"bos_token_id": None, "pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id}

@@ -2,15 +2,12 @@
 
 from itertools import islice
 from statistics import fmean
-from typing import Any
 
 import torch
 from torch.optim.lr_scheduler import ChainedScheduler, LinearLR
 from tqdm import tqdm
 
 from cosmo.grading.grader import Grader
-from cosmo.model import batches
-from cosmo.model.attention import fits
 from cosmo.model.packed import token_logps
 from cosmo.run.policy import Policy
 from cosmo.tasks.benchmark import Benchmark
@@ -38,7 +35,10 @@ def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, fl
         for step in range(1, recipe.most_steps + 1):
             bar.update()
             prompts, programs = zip(*islice(corpus, recipe.rows), strict=True)
-            loss = _loss(model, tokenizer(list(prompts))["input_ids"], policy.prompter.answers(list(programs)))
+            logps, _ = token_logps(
+                model, tokenizer(list(prompts))["input_ids"], policy.prompter.answers(list(programs))
+            )
+            loss = -logps.mean()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0)
             optimizer.step()
@@ -53,12 +53,3 @@ def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, fl
                 break
         bar.total = bar.n
     return history
-
-
-def _loss(model: Any, prompts: list[list[int]], programs: list[list[int]]) -> torch.Tensor:
-    if fits(model):
-        return -token_logps(model, prompts, programs)[0].mean()
-    rows = list(zip(prompts, programs, strict=True))
-    inputs = batches.pad([prompt + program for prompt, program in rows], 0)
-    labels = batches.pad([[-100] * len(prompt) + program for prompt, program in rows], -100)
-    return model(input_ids=inputs.to(model.device), labels=labels.to(model.device)).loss

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from cosmo.errors import require
 from cosmo.run.record import RECORD, Record, is_finished
@@ -51,7 +50,7 @@ def base_model(adapter: Path) -> str:
     return name
 
 
-def adapter_shape(adapter: Path) -> dict[str, Any]:
+def adapter_shape(adapter: Path) -> dict[str, int | None]:
     """The settings that would make an adapter like this one."""
     from safetensors import safe_open
 
@@ -60,7 +59,6 @@ def adapter_shape(adapter: Path) -> dict[str, Any]:
     layers = set(re.findall(r"\.(\d+)\.", " ".join(safe_open(file, "numpy").keys())))
     return {
         "lora_rank": config["r"],
-        "adapter": "activated" if config.get("alora_invocation_tokens") else "lora",
         "trained_layers": len(layers) if layers and config.get("exclude_modules") else None,
     }
 

@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cosmo.errors import CosmoError
+from cosmo.model import chat
 from cosmo.outcomes import Failure
 from cosmo.tasks.settings import Posing
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 MAX_SHOWN_CHARS = 1500  # of a failed program, in a repair prompt
 ERROR_TOKENS = 80  # most errors are cut to 200 characters, which seldom come to more
@@ -17,12 +21,13 @@ _NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for
 class Prompter:
     """Poses a function to write. Every prompt ends where the code goes on: a chat model's reply is begun for it."""
 
-    def __init__(self, settings: Posing, tokenizer: Any) -> None:
+    def __init__(self, settings: Posing, tokenizer: "PreTrainedTokenizerBase") -> None:
         self.settings, self.tokenizer = settings, tokenizer
-        has_template = bool(tokenizer.chat_template)
-        if settings.prompt_style == "chat" and not has_template:
+        if settings.prompt_style == "chat" and not tokenizer.chat_template:
             raise CosmoError("This model has no chat template, so prompt_style cannot be 'chat'.")
-        self.chat = has_template and settings.prompt_style != "completion"
+        self.chat = (
+            chat.is_chat_model(tokenizer) if settings.prompt_style == "auto" else settings.prompt_style == "chat"
+        )
         # A prompt must not end inside a token. Most tokenizers join a line break to the indent after it, so a prompt
         # ends before its last one. Qwen's joins it to the sign before it, so there the prompt keeps it.
         line = self._encode("f(x):")
@@ -49,13 +54,7 @@ class Prompter:
             code += self.line_break
         if not self.chat:
             return "".join(f"# {line}\n" for line in request.strip().splitlines()) + code
-        messages = [{"role": "user", "content": request.strip()}]
-        text = self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, enable_thinking=False
-        )
-        if self.tokenizer("a")["input_ids"][0] == self.tokenizer.bos_token_id:  # it will be added again
-            text = text.removeprefix(self.tokenizer.bos_token)
-        return f"{text}```python\n{code.lstrip()}"
+        return f"{chat.opening(self.tokenizer, request.strip())}```python\n{code.lstrip()}"
 
     def answers(self, programs: list[str]) -> list[list[int]]:
         """Each program's tokens, as a policy would write and end it."""
