@@ -3,7 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -11,10 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 from tabulate import tabulate
 
 from cosmo.errors import CosmoError
-from cosmo.run.decoding import UNKNOWN, decoding_of, together
-from cosmo.run.grade import grade_file, rereadable, usual_k
+from cosmo.grading.gaps import UNSCORED
+from cosmo.run.grade import grade_file, rereadable
 from cosmo.run.intervals import difference_interval
-from cosmo.run.metrics import pass_at_k
+from cosmo.run.metrics import UNKNOWN, Tally, chosen_k, decoding_of
 from cosmo.run.settings import Tasks
 from cosmo.store.files import check_writable, write_jsonl
 from cosmo.store.records import Record, read_records
@@ -25,28 +25,21 @@ _YES_OR_NO = TypeAdapter(bool)  # it also takes what a table makes of one, such 
 
 
 @dataclass
-class Side:
-    """One file, as counts by task id."""
+class Side(Tally):
+    """One file's verdicts."""
 
-    graded_here: bool
-    samples: Counter[str] = field(default_factory=Counter)
-    passed: Counter[str] = field(default_factory=Counter)
-    decodings: set[str] = field(default_factory=set)
-    without_verdict: int = 0
-
-    def score(self, task_id: str, k: int = 1) -> float:
-        return pass_at_k(self.samples[task_id], self.passed[task_id], k)
+    graded_here: bool = False
 
     def __str__(self) -> str:
         fewest, most = min(self.samples.values()), max(self.samples.values())
         each = fewest if fewest == most else f"{fewest} to {most}"
         parts = [
             f"{self.samples.total()} programs for {len(self.samples)} tasks ({each} for each)",
-            together(self.decodings),
+            self.decoding,
             "graded here" if self.graded_here else "with the file's own verdicts",
         ]
-        if self.without_verdict:
-            parts.append(f"{self.without_verdict} more have no verdict, and are left out")
+        if self.unscored:
+            parts.append(f"{self.unscored} more have no verdict, and are left out")
         return "; ".join(parts)
 
 
@@ -66,12 +59,10 @@ def compare_files(
             f"and {second} such as {next(iter(b.samples))!r}."
         )
     fewest = min(side.samples[task_id] for side in (a, b) for task_id in shared)
-    for wanted in k:
-        pass_at_k(fewest, 0, wanted)
     paragraphs = [
         f"A is {first}\n  {a}\nB is {second}\n  {b}",
         "\n".join(_cautions(a, b, shared)),
-        _scores(a, b, shared, k or usual_k(fewest)),
+        _scores(a, b, shared, chosen_k(k, fewest)),
         _tasks_that_differ(a, b, shared),
     ]
     if out:
@@ -88,27 +79,21 @@ def _read(path: Path, settings: Tasks, regrade: bool, known: Counter[str]) -> Si
             graded = Path(work, "graded.jsonl")
             grade_file(readable, graded, settings)
         for record in read_records(graded):
-            passed = _verdict(record)
-            if passed is None:
-                side.without_verdict += 1
-                continue
             task_id = next((name for name in spellings(record.task_id) if name in known), record.task_id)
-            side.samples[task_id] += 1
-            side.passed[task_id] += passed
-            side.decodings.add(decoding_of(record.fields))
+            side.add(task_id, _outcome(record), decoding=decoding_of(record.fields))
     if not side.samples:
         raise CosmoError(f"{path}: its field 'passed' is empty throughout. Add --regrade to grade it here.")
     return side
 
 
-def _verdict(record: Record) -> bool | None:
-    """None for a task that could not be graded."""
+def _outcome(record: Record) -> str:
+    """Other graders say only whether a sample passed, and nothing where it could not be graded."""
     if "passed" not in record.fields:
         raise record.error("it has no field 'passed', though other samples do. Add --regrade to grade them all here.")
     value = record.fields["passed"]
     value = value.strip() if isinstance(value, str) else value
     try:
-        return None if value in (None, "") else _YES_OR_NO.validate_python(value)
+        return UNSCORED if value in (None, "") else "passed" if _YES_OR_NO.validate_python(value) else "wrong_answer"
     except ValidationError:
         raise record.error(f"the field 'passed' must be true, false or empty, not {value!r:.40}") from None
 
@@ -135,8 +120,9 @@ def _cautions(a: Side, b: Side, shared: list[str]) -> list[str]:
 def _scores(a: Side, b: Side, shared: list[str], k: Sequence[int]) -> str:
     rows = []
     for tries in k:
-        means = [f"{fmean(side.score(task_id, tries) for task_id in shared):.4f}" for side in (a, b)]
-        differences = {task_id: b.score(task_id, tries) - a.score(task_id, tries) for task_id in shared}
+        first, second = a.scores(tries), b.scores(tries)
+        means = [f"{fmean(scores[task_id] for task_id in shared):.4f}" for scores in (first, second)]
+        differences = {task_id: second[task_id] - first[task_id] for task_id in shared}
         low, high = difference_interval(differences)
         finding = "B is better" if low > 0 else "A is better" if high < 0 else "no clear difference"
         difference = f"{fmean(differences.values()):+.4f}"

@@ -8,10 +8,8 @@ from tqdm import tqdm
 
 from cosmo.errors import require
 from cosmo.grading.grader import Grader
-from cosmo.run.decoding import decoding_of
-from cosmo.run.grade import Score, interval_in_words, list_left_out, note_on_limits, usual_k
 from cosmo.run.measures import repeat, tally
-from cosmo.run.metrics import pass_at_k
+from cosmo.run.metrics import chosen_k, decoding_of, list_left_out
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
 from cosmo.run.weights import note_on_seen_tasks
@@ -25,7 +23,6 @@ def evaluate(
     out: Path,
     k: Sequence[int] = (),
     greedy: bool = True,
-    weights: Path | None = None,
     temperature: float = 1.0,
     top_p: float = 1.0,
 ) -> str:
@@ -35,14 +32,13 @@ def evaluate(
     )
     require(0 < top_p <= 1, f"top_p must be above 0 and at most 1, not {top_p}")
     # At temperature 0, every sample would be the greedy program.
-    settings = replace(settings, weights=weights or settings.weights, samples=settings.samples if temperature else 0)
+    settings = replace(settings, samples=settings.samples if temperature else 0)
     require(
         settings.samples or (temperature in (0, 1) and top_p == 1),
         "With no samples, or at temperature 0, there is only the greedy program: temperature and top_p cannot act.",
     )
     check_writable(out, keep=[settings.tasks])
-    for wanted in k:
-        pass_at_k(settings.samples or 1, 0, wanted)
+    k = chosen_k(k, settings.samples or 1)
     benchmark = Benchmark(settings)
     check_writable(out, keep=benchmark.inputs)
     with Grader(settings.engine, settings.python, allow_list=settings.policy_kind.plain_programs) as grader:
@@ -56,25 +52,16 @@ def evaluate(
             asked = repeat(tasks, settings.samples)
             sampled = policy.attempt(asked, grader, settings.seed, temperature, on_batch=bar.update, top_p=top_p)
     write_jsonl(out, (attempt.row() for attempt in sampled or best))
-    lines = []
-    if greedy:
-        passed, interval = sum(attempt.verdict.passed for attempt in best), interval_in_words(tally(best), k=1)
-        lines.append(f"greedy pass@1: {passed / len(tasks):.4f} ({passed} of {len(tasks)} tasks), {interval}")
-    if sampled:
-        score = Score(
-            tally(sampled),
-            k or usual_k(settings.samples),
-            selection.left_out,
-            None if settings.finish else benchmark.size,
-            decoding=decoding_of(sampled[0].row()),
-        )
-        lines.append(str(score))
-    else:
-        lines += [tally(best).breakdown(), list_left_out(selection.left_out), tally(best).warning()]
-        lines.append(tally(best).limit_warning())
+    lines, greedy_counts, counts = [], tally(best), tally(sampled)
+    if greedy_counts.samples:
+        passed = f"{greedy_counts.passed.total()} of {len(greedy_counts.samples)} tasks"
+        lines.append(f"greedy pass@1: {greedy_counts.pass_at(1):.4f} ({passed}), {greedy_counts.interval(1)}")
+    counts.decodings = {decoding_of({"temperature": temperature, "top_p": top_p})}
+    lines.append(
+        counts.report(k, None if settings.finish else benchmark.size) if sampled else greedy_counts.breakdown()
+    )
+    lines.append(list_left_out(selection.left_out))
     lines.append(note_on_seen_tasks(settings.weights, [task.task_id for task in tasks]))
     if settings.finish:
         lines.append(NOT_THE_BENCHMARKS.format(place(benchmark.name, "", "", "finish")))
-    else:
-        lines.append(note_on_limits(settings))
     return "\n".join(filter(None, lines))

@@ -84,8 +84,8 @@ class Benchmark:
 
     def _with_limits(self, task: AnyTask) -> AnyTask:
         leaderboard = leaderboard_of(self.settings)
-        if self.settings.leaderboard_limits and leaderboard and isinstance(task, CodeTask):
-            return replace(task, seconds=leaderboard.seconds)
+        if leaderboard and leaderboard is not EVALPLUS and isinstance(task, CodeTask):  # else its format decides
+            return replace(task, leaderboard=leaderboard)
         return task
 
     def load(self) -> Sequence[AnyTask]:
@@ -142,6 +142,11 @@ class Benchmark:
         return ()
 
     @property
+    def omitted(self) -> dict[str, str]:
+        """What in those files did not become a task, with the reasons."""
+        return {}
+
+    @property
     def example_id(self) -> str:
         return next(iter(self._tasks))
 
@@ -195,6 +200,7 @@ class Benchmark:
         if not chosen:
             raise nothing_gradable(left_out)
         places = {task.task_id: place for place, tasks in enumerate(posed) for task in tasks}
+        left_out |= self.omitted
         return Selection([task for tasks in chosen for task in tasks], left_out, _deal(posed, settings), places)
 
     def posed(self, problem: AnyTask, settings: Posing) -> list[AnyTask]:

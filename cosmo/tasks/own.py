@@ -14,7 +14,7 @@ from cosmo.store.tabular import MAX_RECORD_CHARS
 from cosmo.tasks.benchmark import AnyTask, Benchmark
 from cosmo.tasks.code_task import MAX_TASK_FILE_BYTES, CodeTask, to_tasks
 from cosmo.tasks.data_files import DataFile, data_file
-from cosmo.tasks.folder_task import folder_tasks
+from cosmo.tasks.folder_task import folder_tasks, omitted
 from cosmo.tasks.prompts import Prompter
 from cosmo.tasks.settings import Posing, Source
 from cosmo.tasks.source_files import python_files, read_source
@@ -56,13 +56,18 @@ class OwnTasks(Benchmark):
         assert self.settings.tasks
         path = Path(self.settings.tasks)
         folder = path if path.is_dir() else path.parent
-        sources = [*python_files(folder), folder / LIST] if is_project(path) else []
+        sources = (
+            [*python_files(folder), folder / LIST] if path.is_dir() or path.suffix.lower() in (".py", ".toml") else []
+        )
         return [*sources, *{Path(file.path) for task in self.listed for file in task.named_files}]
 
-
-def is_project(path: Path) -> bool:
-    """Whether it names source files and jobs, and not a file of records."""
-    return path.is_dir() or path.suffix.lower() in (".py", ".toml")
+    @property
+    def omitted(self) -> dict[str, str]:
+        path = Path(self.settings.tasks or "")
+        if path.suffix.lower() == ".py":
+            found = omitted(path.parent, python_files(path.parent))
+            return {name: reason for name, reason in found.items() if name.rpartition("/")[0] == path.stem}
+        return omitted(path, python_files(path)) if path.is_dir() else {}
 
 
 def load_tasks(path: str | Path) -> list[AnyTask]:
@@ -88,8 +93,8 @@ def _of_folder(folder: Path) -> list[AnyTask]:
 def _some(tasks: list[AnyTask], path: Path) -> list[AnyTask]:
     if not tasks:
         raise CosmoError(
-            f"{path}: holds no tasks. A task is a top-level function that a pytest test calls (not a class or a "
-            f"method, and not in a test_*.py file), or a job in a file {LIST}."
+            f"{path}: holds no tasks. A task is a top-level function that has doctests, or that a pytest test calls "
+            f"(not a class or a method, and not in a test_*.py file), or a job in a file {LIST}."
         )
     return tasks
 
@@ -139,7 +144,7 @@ def _job(name: str, record: Record, path: Path) -> TableTask:
             name,
             request,
             _tables(record.fields.get("tables")),
-            library,  # type: ignore[arg-type]
+            library,
             reference,
             Path(expected) if expected else None,
             ordered=_ordered(record),

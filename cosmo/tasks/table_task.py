@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from cosmo.errors import CosmoError, require
 from cosmo.grading.extract import extract
@@ -40,7 +40,7 @@ class TableTask:
     task_id: str
     request: str
     files: Mapping[str, str | Path]
-    library: Literal["pyspark", "pandas"]
+    library: str  # pyspark or pandas
     reference: str = ""
     expected: str | Path | None = None
     _: KW_ONLY
