@@ -1,6 +1,6 @@
 """CosmoCore's affective dream replay, as a TRL trainer.
 
-To learn the method, read `episode`, `arms`, `tagger`, `dream_queue`, `correction` and `trainer`, in that order.
+To learn the method, read in turn `episode`, `arms`, `surprise`, `tagger`, `dream_queue`, `correction` and `trainer`.
 """
 
 import importlib

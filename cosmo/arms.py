@@ -31,7 +31,7 @@ class Replay:
     """The numbers that steer replay. Every rule gets them as `rules`."""
 
     night_steps: Count = 3
-    """Optimiser steps on replayed rows after each wake step."""
+    """Optimiser steps on replayed rows for each wake step. One with nothing to learn from is not taken."""
     buffer_capacity: Annotated[int, Ge(1), Le(10**7)] = 2048
     """Episodes kept by each process. When it is full, the oldest goes."""
     replay_factor: Weight = 5.0
@@ -49,7 +49,7 @@ class Replay:
     prune_entropy: Annotated[float, Ge(0)] = 0.3
     """...unless its mean token entropy, in nats, is above this."""
     tagger_updates: Positive | None = None
-    """The tagger's own optimiser steps in each wake step. By default 4, and in a run of finishing tasks 64."""
+    """The tagger takes at least this many optimiser steps in each wake step. It always takes as many as it needs."""
     half_life: Annotated[float, Ge(1)] = 32.0
     """For your own arm's `fading` rule: priorities are to halve in this many wake steps."""
     rehearsal_share: Share = 0.3

@@ -19,7 +19,7 @@ class CosmoConfig(Replay, GRPOConfig):
     arm: ArmLike = "cosmocore"
     """A key of `cosmo.arms.ARMS`, or your own: an `Arm`, a priority function, or "module:name". 'grpo' is no replay."""
     reward_range: list[float] | None = None
-    """The lowest and highest total reward, which the tagger sees as -1 and +1. By default, the extremes so far."""
+    """The lowest and highest total reward, which the tagger sees as -1 and +1. By default, each group's own."""
     stop_strings: list[str] | None = None
     """A completion ends with the token that completes one of these."""
     fast_paths: bool = True

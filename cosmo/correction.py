@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from trl import GRPOConfig
 
 Batch = dict[str, Any]  # TRL's padded rows. At night they also have `behaviour_logps`, from when they were written.
+NEGLIGIBLE = 1e-3  # a row that is weighted by less than this has nothing left to teach
 
 
 def loss_mask(batch: Batch) -> "Tensor":

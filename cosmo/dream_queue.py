@@ -131,8 +131,7 @@ class ReplayBuffer:
         self.episodes, self.counts = [], Counter(state["counts"])
         self._slots[:] = 0
         for slot, fields in enumerate(state["episodes"]):
-            partner = Episode(**fields["partner"]) if fields["partner"] else None
-            self._put(slot, Episode(**fields | {"partner": partner}))
+            self._put(slot, Episode.from_dict(fields))
         self.rng.bit_generator.state = state["rng"]
 
 

@@ -30,9 +30,16 @@ class Episode:
     partner: "Episode | None" = None  # another answer to the same prompt
     repair_prompt_ids: list[int] | None = None  # a prompt that shows this failure and its error
     # And TRL these:
-    ref_logps: list[float] | None = None  # with a KL penalty
+    raw_reward: float | None = None  # the reward functions' weighted sum
+    sampler_logps: list[float] | None = None  # where vLLM or a `rollout_func` reports its own
     tool_mask: list[int] | None = None  # with tool calls: 0 for tokens that the policy did not write
     extra: dict[str, Any] = field(default_factory=dict)  # what the reward functions gave to `log_extra`
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Episode":
+        """The reverse of `asdict`. Earlier checkpoints also hold `ref_logps`, which are now computed when needed."""
+        fields = {name: value for name, value in stored.items() if name != "ref_logps"}
+        return cls(**fields | {"partner": stored["partner"] and cls.from_dict(stored["partner"])})
 
     @property
     def succeeded(self) -> bool:
@@ -51,6 +58,6 @@ class Episode:
         return self.advantage if self.succeeded else min(self.advantage, 0.0)
 
     def set_tags(self, valence: float, arousal: float) -> None:
-        """One rating among hundreds of episodes barely moves the tagger, so a rated episode takes its own."""
+        """A person knows better than the tagger, so a rated episode's valence is its rating."""
         self.valence = valence if self.rating is None else self.rating
         self.arousal = arousal

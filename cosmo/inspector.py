@@ -2,19 +2,19 @@
 
 import math
 import sys
-import uuid
 from collections import deque
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback, TrainerState
 
 from cosmo.arms import Replay
 from cosmo.config import CosmoConfig
 from cosmo.episode import Episode
-from cosmo.errors import require
+from cosmo.errors import CosmoError, require
 from cosmo.feedback import report
 from cosmo.model.batches import unpad
 from cosmo.model.rollout import Rollout
@@ -40,8 +40,7 @@ class Inspector(TrainerCallback):
 
     def __init__(self, trainer: "CosmoTrainer") -> None:
         self.trainer = trainer
-        self._log_id = ""  # two trainers in a notebook often share an output_dir
-        self._unlogged: list[dict[str, Any]] = []
+        self.log_id = ""
         self._cut_off: deque[bool] = deque(maxlen=LATEST)
         self._empty_steps = 0
         self._warned: set[str] = set()
@@ -61,13 +60,12 @@ class Inspector(TrainerCallback):
     def episodes(self) -> pd.DataFrame:
         """Every episode so far."""
         require(self.trainer.args.episode_log, "Only the log keeps every episode. Train with episode_log=True.")
-        if not self._log_id:  # training has not begun
+        if not self.log_id:  # training has not begun
             return episode_log.table([])
-        require(
-            episode_log.read_settings(self._folder, self.trainer.accelerator.process_index)["id"] == self._log_id,
-            f"A later trainer has replaced the log in {self._folder}. Give each its own output_dir.",
-        )
-        return episode_log.read_episodes(self._folder)
+        folder = episode_log.find(self._folder, self.log_id)
+        if not folder:
+            raise CosmoError(f"This trainer's log is no longer in {self._folder}, or is damaged.")
+        return episode_log.read_episodes(folder)
 
     def ratings(self) -> pd.DataFrame:
         """Each of the trainer's `ratings`, with its answer's probability before training and now."""
@@ -93,15 +91,17 @@ class Inspector(TrainerCallback):
     def _whether_replay_acted(self) -> str:
         trainer, counts = self.trainer, self.trainer.buffer.counts
         useful = counts["rows"] - counts["zero_rows"]
-        if useful:
+        if trainer.night_steps_taken:
             return (
                 f"Replay acted: {trainer.night_steps_taken} night steps of the arm {trainer.arm.name} replayed "
                 f"{counts['rows']} rows, and {useful} of them had an advantage to learn from."
             )
-        if not trainer.night_steps_taken:
+        if not (trainer.night_steps and trainer.state.global_step):
             return "Replay did not act: no night step was taken."
         if not counts["rows"]:
             return f"Replay did not act: the arm {trainer.arm.name} kept no episode."
+        if useful:
+            return "Replay did not act: the policy had already left every failure that was replayed."
         return f"Replay did not act: none of the {counts['rows']} replayed rows had an advantage to learn from."
 
     def _queue_warning(self) -> str:
@@ -112,7 +112,7 @@ class Inspector(TrainerCallback):
         if any(episode.td for episode in episodes):
             cause = (
                 f"No episode was both bad enough (cringe_valence={rules.cringe_valence}) and surprising enough "
-                f"(cringe_arousal={rules.cringe_arousal}). Loosen those, or raise tagger_updates."
+                f"(cringe_arousal={rules.cringe_arousal}). Loosen those."
             )
         else:
             cause = "No kept episode's reward differs from its group's. The tasks may be too hard or too easy."
@@ -133,8 +133,9 @@ class Inspector(TrainerCallback):
         return describe(episode, self.trainer.buffer.fate(episode)) | {
             "prompt": speller.decode(episode.prompt_ids),
             "text": speller.decode(episode.completion_ids),
-            "outcome": episode.outcome or ("passed" if episode.succeeded else "failed"),
+            "outcome": self.trainer.scale.label(episode),
             "error": str(episode.extra.get("error") or ""),
+            "raw_reward": episode.raw_reward,
             "reward": round(episode.reward, 4),
             "replays": episode.replays,
             "process": self.trainer.accelerator.process_index,
@@ -143,13 +144,15 @@ class Inspector(TrainerCallback):
     # While it trains
 
     def on_train_begin(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
-        self._log_id, self._unlogged = uuid.uuid4().hex, []
         if state.is_world_process_zero:
             report.warn_of_left_out(self.trainer.teacher)
         if args.episode_log:
+            room = state.is_world_process_zero and episode_log.make_room(self._folder, state.global_step, self.log_id)
+            self.log_id, earlier = broadcast_object_list([room])[0]
             rules = {field.name: getattr(args, field.name) for field in fields(Replay)}
-            settings = {"id": self._log_id, "arm": self.trainer.arm.name, "replay": rules, "processes": args.world_size}
-            episode_log.start(self._path, settings, state.global_step)
+            settings = {"id": self.log_id, "arm": self.trainer.arm.name, "replay": rules, "processes": args.world_size}
+            earlier = earlier and episode_log.path_of(earlier, args.process_index)
+            episode_log.start(self._path, settings, state.global_step, earlier)
 
     def note(self, rollout: Rollout) -> None:
         """The trainer calls this itself, since TRL may sample several times in a step, or not at all."""
@@ -159,14 +162,12 @@ class Inspector(TrainerCallback):
             self._cut_off.append(at_limit or not ids)  # `mask_truncated_completions` leaves such a row no tokens
         for row, episode in rollout.episodes.items():
             episode.extra["task_id"] = task_id_of(rollout.inputs[row])
-            if args.episode_log:
-                self._unlogged.append(self._row(episode))
 
     def on_step_end(self, args: CosmoConfig, state: TrainerState, control: object, **_: object) -> None:
         trainer = self.trainer
         if args.episode_log:
-            episode_log.append(self._path, state.global_step, self._unlogged, [row.number for row in trainer.replayed])
-            self._unlogged = []
+            rows = [self._row(episode) for episode in trainer.new_episodes if episode.step == state.global_step]
+            episode_log.append(self._path, state.global_step, rows, [row.number for row in trainer.replayed])
         waiting = trainer.buffer.metrics()["dream_queue_size" if trainer.arm.has_dream_queue else "buffer_size"]
         self._empty_steps = self._empty_steps + 1 if trainer.night_steps and not waiting else 0
         if self._empty_steps >= PATIENCE:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from cosmo.arms import Arm, Replay, register
 from cosmo.episode import Episode
-from cosmo.errors import require
+from cosmo.errors import BadSettings
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -14,10 +14,10 @@ if TYPE_CHECKING:
 
 def attach_references(episodes: list[Episode], trainer: "CosmoTrainer") -> None:
     references = trainer.rollout.column("reference")
-    require(not trainer.args.beta, "The arm oracle takes no KL penalty: use beta=0.")
     for row, episode in trainer.rollout.episodes.items():
         ids = references.get(row)
-        require(ids, "The arm oracle needs a reference for every task. In a TRL script: log_extra('reference', texts).")
+        if not ids:
+            raise BadSettings("The arm oracle needs each task's reference. In a script: log_extra('reference', texts).")
         if isinstance(ids, str):
             tokenizer = trainer.processing_class
             ids = [*tokenizer(ids, add_special_tokens=False)["input_ids"], tokenizer.eos_token_id]

@@ -26,6 +26,11 @@ class Verdict:
     def passed(self) -> bool:
         return self.outcome == "passed"
 
+    @property
+    def scored(self) -> bool:
+        """A program that no engine here can run has neither passed nor failed."""
+        return self.outcome != "unscored"
+
 
 @dataclass(frozen=True)
 class Failure:

@@ -1,5 +1,6 @@
 """The MLP that gives each episode a valence in [-1, 1] and an arousal in [0, 1]. Tags set priority, never reward."""
 
+from itertools import count
 from typing import Any
 
 import torch
@@ -10,15 +11,13 @@ from cosmo.outcomes import OUTCOMES, VALENCE
 
 SIGNALS = len(OUTCOMES) + 3
 WINDOW, BATCH = 512, 64  # it trains on batches from the latest episodes
-FIRST_UPDATES, UPDATES = 100, 4  # more at first, so that a run of a few steps gets sound tags too
+TOLERANCE = 0.04  # it learns until no new episode's tag is further than this from its target...
+MOST_UPDATES = 5000  # ...but no longer than this in one step
 
 
 def targets(episode: Episode) -> tuple[float, float]:
     """The valence and the arousal that the MLP is taught to give."""
-    arousal = min(1.0, abs(episode.td))
-    if episode.rating is not None:
-        return episode.rating, arousal
-    return (VALENCE[episode.outcome] if episode.outcome else episode.reward), arousal
+    return (VALENCE[episode.outcome] if episode.outcome else episode.reward), min(1.0, abs(episode.td))
 
 
 def signals(episode: Episode) -> list[float]:
@@ -33,7 +32,7 @@ class Tagger:
     """
 
     def __init__(self, hidden_size: int, seed: int = 0, updates: int | None = None) -> None:
-        self.updates = updates or UPDATES
+        self.updates = updates or 0
         self.generator = torch.Generator().manual_seed(seed)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -49,11 +48,18 @@ class Tagger:
         states = nn.functional.normalize(hidden.float().cpu())
         inputs = torch.cat([states, torch.tensor([signals(episode) for episode in episodes])], dim=1)
         wanted = torch.tensor([targets(episode) for episode in episodes])
-        is_first = len(self.window) == 0
-        metrics = {} if is_first else self._accuracies(inputs, wanted)
-        self.window = torch.cat([self.window, torch.cat([inputs, wanted], dim=1)])[-WINDOW:]
-        self._learn(FIRST_UPDATES if is_first else self.updates)
-        tags, _ = self._predict(inputs)
+        metrics = self._accuracies(inputs, wanted) if len(self.window) else {}
+        new = torch.cat([inputs, wanted], dim=1)
+        self.window = torch.cat([self.window, new])[-WINDOW:]
+        for update in count():
+            tags = self._predict(inputs)[0]
+            errors = (tags - wanted).abs().amax(dim=1)
+            if update >= self.updates and (errors.max() <= TOLERANCE or update >= MOST_UPDATES):
+                break
+            # Surprises are rare, so half of each batch is the new episodes that it gets most wrong.
+            worst = torch.multinomial(errors**2 + 1e-9, BATCH // 2, replacement=True, generator=self.generator)
+            earlier = torch.randint(len(self.window), (BATCH // 2,), generator=self.generator)
+            self._learn(torch.cat([new[worst], self.window[earlier]]))
         for episode, (valence, arousal) in zip(episodes, tags.tolist(), strict=True):
             episode.set_tags(valence, arousal)
         return metrics
@@ -74,14 +80,12 @@ class Tagger:
         return torch.stack([torch.tanh(logits[..., 0] / 2), torch.sigmoid(logits[..., 1])], dim=-1)
 
     @torch.enable_grad()
-    def _learn(self, updates: int) -> None:
+    def _learn(self, batch: Tensor) -> None:
         """By cross-entropy, since tanh(x/2) = 2 sigmoid(x) - 1. A squared error would stall on a saturated head."""
-        for _ in range(updates):
-            batch = self.window[torch.randint(len(self.window), (BATCH,), generator=self.generator)]
-            wanted = torch.stack([(batch[:, -2] + 1) / 2, batch[:, -1]], dim=-1).expand(2, -1, -1)
-            self.optimizer.zero_grad()
-            nn.functional.binary_cross_entropy_with_logits(self._logits(batch[:, :-2]), wanted).backward()
-            self.optimizer.step()
+        wanted = torch.stack([(batch[:, -2] + 1) / 2, batch[:, -1]], dim=-1).expand(2, -1, -1)
+        self.optimizer.zero_grad()
+        nn.functional.binary_cross_entropy_with_logits(self._logits(batch[:, :-2]), wanted).backward()
+        self.optimizer.step()
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -15,24 +15,27 @@ from torch.utils.data import Dataset, Sampler
 from transformers import Trainer, TrainerCallback, TrainerState
 from trl import GRPOConfig, GRPOTrainer
 from trl.trainer.grpo_trainer import RewardFunc
-from trl.trainer.utils import split_tensor_dict
+from trl.trainer.utils import split_tensor_dict, use_adapter
 
 from cosmo.arms import find_arm, never
 from cosmo.config import CosmoConfig
-from cosmo.correction import Batch, loss_mask, truncated_weight
+from cosmo.correction import NEGLIGIBLE, Batch, loss_mask, truncated_weight
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode, Prompt, Row
+from cosmo.errors import require
 from cosmo.feedback.matching import RatingsLike
 from cosmo.feedback.teacher import Teacher
 from cosmo.inspector import Inspector
 from cosmo.model import batches
 from cosmo.model.anatomy import causal_lm
 from cosmo.model.engine import Engine, Scores
-from cosmo.model.rollout import RewardScale, Rollout
+from cosmo.model.rollout import Rollout
 from cosmo.store import checkpoints
+from cosmo.surprise import RewardScale
 from cosmo.tagger import Tagger
 
-_ENTROPY_CONTROLLER = ("entropy_coef", "_last_world_entropy", "_entropy_window_stats")
+#: TRL's attributes that a night must leave as it found them.
+_DAYTIME = ("entropy_coef", "_last_world_entropy", "_entropy_window_stats", "off_policy_mask_threshold")
 
 
 class CosmoTrainer(GRPOTrainer):
@@ -58,8 +61,9 @@ class CosmoTrainer(GRPOTrainer):
         rank = self.accelerator.process_index
         self.arm = find_arm(self.args.arm)
         self.night_steps = 0 if self.arm.keeps is never else self.args.night_steps
-        if self.night_steps and (self.is_deepspeed_enabled or self.is_fsdp_enabled):
-            raise ValueError("Night steps do not support DeepSpeed or FSDP. Use plain data parallelism.")
+        if self.night_steps:
+            self._refuse_what_nights_cannot_do()
+        self.mask_truncated_completions = False  # `_mask_truncated` does it, and knows the stop strings
         self.engine = Engine(self, super()._get_per_token_logps_and_entropies)
         self.writer = self.arm.writer(self) if self.arm.writer else None
         self.choosers = [self.arm.chooser] if self.arm.chooser else []
@@ -69,15 +73,25 @@ class CosmoTrainer(GRPOTrainer):
         self.tagger = Tagger(width, self.args.seed + rank, self.args.tagger_updates)
         self.buffer = ReplayBuffer(self.arm, self.args, seed=[self.args.seed, rank])
         self.rollout = Rollout([])
-        self.night_steps_taken = 0
+        self.night_steps_taken = self.night_steps_due = 0
         self.new_episodes: list[Episode] = []  # of the latest wake step, for callbacks
         self.replayed: list[Episode] = []  # in the latest night, for callbacks
         self._scores: Scores | None = None
+        self._rows_that_teach = 0  # in the night step under way
         self._prompt_sampler: Sampler[int] | None = None
         self.teacher = Teacher(self, ratings)
         self.inspect = Inspector(self)
         self.add_callback(_Hooks(self))
         self.add_callback(self.inspect)
+
+    def _refuse_what_nights_cannot_do(self) -> None:
+        sharded = self.is_deepspeed_enabled or self.is_fsdp_enabled
+        require(not sharded, "Night steps do not support DeepSpeed or FSDP. Use plain data parallelism.")
+        require(
+            not (self.use_vllm and self.vllm_generation.return_sampling_mask),
+            "Night steps do not support vllm_importance_sampling_correction with top_p, top_k, min_p or structured "
+            "outputs, since the buffer does not keep the tokens that each was chosen from. Turn either off.",
+        )
 
     # The method
 
@@ -86,7 +100,7 @@ class CosmoTrainer(GRPOTrainer):
         for choose in self.choosers if self.model.training else []:
             inputs = choose(inputs, self)
         self.rollout = Rollout(inputs)
-        batch = super()._generate_and_score_completions(inputs)
+        batch = self._mask_truncated(super()._generate_and_score_completions(inputs))
         if not self.model.training:  # evaluation comes this way too, and held-out tasks must stay out of the buffer
             return batch
         hidden = self._remember(batch)
@@ -96,7 +110,9 @@ class CosmoTrainer(GRPOTrainer):
 
     def _tag(self, hidden: Tensor) -> None:
         """Give each new episode its valence and arousal, and let the arm's rules decide its fate."""
-        episodes = self.new_episodes = list(self.rollout.episodes.values())
+        episodes = list(self.rollout.episodes.values())
+        # TRL may sample more than once in a step.
+        self.new_episodes = [one for one in self.new_episodes if one.step > self.state.global_step] + episodes
         if not episodes:
             return
         for number, episode in enumerate(episodes, self.buffer.offered):
@@ -110,35 +126,41 @@ class CosmoTrainer(GRPOTrainer):
     def _dream(self) -> None:
         """After the wake step's update, more updates on replayed rows alone. They do not advance `global_step`."""
         self.replayed = []
-        by_day, self._metrics["train"] = self._metrics["train"], defaultdict(list)  # TRL's log is about waking
-        size = self.args.per_device_train_batch_size * self.current_gradient_accumulation_steps
-        for _ in range(self.night_steps):
-            drawn = self.teacher.overrule(self.buffer.draw(size))
-            self.replayed += drawn
-            self._learn_from(drawn)
-            self.night_steps_taken += 1
-        by_day["cosmo/replay_weight"] += self._metrics["train"]["cosmo/replay_weight"]
-        for rated in self.teacher.batches(size):  # last, so that a person has the last word
-            self._learn_from(rated)
-        self._metrics["train"] = by_day
+        self.night_steps_due += self.night_steps
+        # TRL may take several steps on one batch. A night among them would move the policy away from the rest of it.
+        batch_is_used_up = self._step % (self.args.steps_per_generation * self.num_iterations) == 0
+        if batch_is_used_up or self.state.global_step + 1 >= self.state.max_steps:
+            by_day, self._metrics["train"] = self._metrics["train"], defaultdict(list)  # TRL's log is about waking
+            size = self.args.per_device_train_batch_size * self.current_gradient_accumulation_steps
+            for _ in range(self.night_steps_due):
+                drawn = self.teacher.overrule(self.buffer.draw(size))
+                self.replayed += drawn
+                self.night_steps_taken += self._learn_from(drawn)
+            by_day["cosmo/replay_weight"] += self._metrics["train"]["cosmo/replay_weight"]
+            for rated in self.teacher.batches(size):  # last, so that a person has the last word
+                self._learn_from(rated)
+            self._metrics["train"], self.night_steps_due = by_day, 0
         steps = self.state.global_step + 1 + self.night_steps_taken + self.teacher.steps_taken
         self._log_cosmo({**self.buffer.metrics(), "optimizer_steps": steps})
 
-    def _night_loss(self, model: nn.Module, batch: Batch) -> Tensor:
+    def _night_loss(self, model: nn.Module, drawn: Batch) -> Tensor:
         """TRL's loss, on rows that are first weighted by how far the policy has moved since it wrote them."""
-        scores = self.engine.score(model, batch)
-        now = self.engine.score_quietly(self.model, batch)[0] if self.engine.has_dropout else scores[0].detach()
-        batch = batch | self.arm.correction(batch, now, self.args)
+        if self.beta:
+            drawn["ref_per_token_logps"] = self._reference_logps(drawn)
+        scores = self.engine.score(model, drawn)
+        now = self.engine.score_quietly(self.model, drawn)[0] if self.engine.has_dropout else scores[0].detach()
+        batch = drawn | self.arm.correction(drawn, now, self.args)
         if "replay_weights" in batch:
             self._metrics["train"]["cosmo/replay_weight"] += batch["replay_weights"].tolist()
-        # With these as the sampler's log-probabilities, TRL's correction for vLLM is 1, and is not applied twice.
-        batch["sampling_per_token_logps"] = batch.get("old_per_token_logps", scores[0].detach())
+        self._apply_sampler_options(batch, now, scores[0].detach())
+        self._rows_that_teach += int((batch["advantages"].abs() > NEGLIGIBLE * drawn["advantages"].abs()).sum())
         # TRL's adaptive entropy bonus steers by the policy's own samples, which replayed rows are not.
-        controller = {name: getattr(self, name) for name in _ENTROPY_CONTROLLER}
-        loss = self._stock_loss(model, batch, scores)
-        for name, value in controller.items():
-            setattr(self, name, value)
-        return loss
+        daytime = {name: getattr(self, name) for name in _DAYTIME}
+        self.off_policy_mask_threshold = None  # it has been applied
+        try:
+            return self._stock_loss(model, batch, scores)
+        finally:
+            vars(self).update(daytime)
 
     # The rest fits those four into TRL. First, what it does by day.
 
@@ -156,6 +178,17 @@ class CosmoTrainer(GRPOTrainer):
         self.rollout.extras = dict(self._pending_extra_logs)
         return self.rollout.rewards
 
+    def _mask_truncated(self, batch: Batch) -> Batch:
+        """TRL takes any completion with no end token for one that was cut off, even if a stop string ended it."""
+        mask, mode = batch["completion_mask"], "train" if self.model.training else "eval"
+        rows = batches.unpad(batch["completion_ids"], mask)
+        is_cut = mask.new_tensor([not self.engine.ends(ids) and ids[-1] != self.engine.pad_id for ids in rows])
+        self._metrics[mode]["completions/clipped_ratio"][-1] = self.accelerator.gather(is_cut).float().mean().item()
+        if self.args.mask_truncated_completions:
+            batch["completion_mask"] = mask * (1 - is_cut[:, None])
+            batch["num_items_in_batch"] = self.accelerator.reduce(loss_mask(batch).sum(), "sum")
+        return batch
+
     def tokenize(self, prompt: Prompt) -> list[int]:
         """For an arm's `review`: a prompt's tokens, as TRL would make them."""
         return self._tokenize_prompts([prompt])[0][0]
@@ -172,10 +205,11 @@ class CosmoTrainer(GRPOTrainer):
         rollout.batch = batch | {"sampled_entropies": entropies}
         written = rollout.batch | {"behaviour_logps": logps.clone()}
         written["behaviour_logps"][list(rollout.branched)] = 0.0  # tokens that an arm chose were certain
-        rewards = self.scale(rollout.rewards).view(self.accelerator.num_processes, -1)
-        groups = rewards.reshape(-1, self.num_generations)  # a group may span processes
-        tds = (groups - groups.nanmean(dim=1, keepdim=True)).view_as(rewards)
-        rollout.make_episodes(written, rewards[rank], tds[rank], self.state.global_step + 1)
+        groups = (-1, self.num_generations)  # one may span processes
+        advantages = self.accelerator.gather(batch["advantages"])
+        rewards = self.scale(rollout.rewards.unflatten(0, groups), advantages.view(groups))
+        own = {name: values.view(self.args.world_size, -1)[rank] for name, values in rewards.items()}
+        rollout.make_episodes(written, own, self.state.global_step + 1)
         self.teacher.mark(rollout)
         if rollout.branched:  # not sampled from the policy, so they get the weight that replayed rows get
             rollout.batch["advantages"] = batch["advantages"] * truncated_weight(written, logps)
@@ -185,22 +219,57 @@ class CosmoTrainer(GRPOTrainer):
 
     # Updates
 
-    def _learn_from(self, episodes: list[Episode]) -> None:
-        """One optimiser step, in micro-batches as by day."""
+    def _learn_from(self, episodes: list[Episode]) -> bool:
+        """One optimiser step, in micro-batches as by day. Returns whether it was taken.
+
+        With nothing to learn it is not: the optimiser's momentum would move the weights, and replay get the credit.
+        """
+        if not self._total(sum(episode.replay_advantage != 0 for episode in episodes)):
+            return False
         size, parts = self.args.per_device_train_batch_size, self.current_gradient_accumulation_steps
         pad_id, model = self.engine.pad_id, self.model_wrapped
         rows = sorted(episodes, key=lambda episode: episode.prompt_ids) or [batches.filler(pad_id)] * (size * parts)
         micro_batches = [batches.night_batch(rows[start : start + size], pad_id) for start in range(0, len(rows), size)]
-        tokens = sum(int(loss_mask(batch).sum()) for batch in micro_batches)
-        total = self.accelerator.reduce(torch.tensor(tokens, device=self.args.device), "sum")
-        total = total * self.args.steps_per_generation / parts  # TRL undoes this factor
+        tokens = self._total(sum(int(loss_mask(batch).sum()) for batch in micro_batches))
+        tokens = tokens * self.args.steps_per_generation / parts  # TRL undoes this factor
         self.model.zero_grad()
+        self._rows_that_teach = 0
         for batch in micro_batches:
             with nullcontext() if batch is micro_batches[-1] else self.accelerator.no_sync(model):
-                Trainer.training_step(self, model, batch | {"num_items_in_batch": total})
+                Trainer.training_step(self, model, batch | {"num_items_in_batch": tokens})
+        has_gradient = any(weight.grad is not None and weight.grad.any() for weight in self.model.parameters())
+        if not (self._total(self._rows_that_teach) and has_gradient):
+            return False
         if self.args.max_grad_norm > 0:
             self._clip_grad_norm(model)
         self.optimizer.step()
+        return True
+
+    def _total(self, count: int) -> Tensor:
+        """Over all processes."""
+        return self.accelerator.reduce(torch.tensor(count, device=self.args.device), "sum")
+
+    @torch.no_grad()
+    def _reference_logps(self, batch: Batch) -> Tensor:
+        """As TRL computes them by day. Stored ones would go stale, since `sync_ref_model` moves the reference."""
+        ids, mask = (torch.cat([batch[f"prompt_{part}"], batch[f"completion_{part}"]], 1) for part in ("ids", "mask"))
+        arguments = (ids, mask, batch["completion_ids"].shape[1])
+        if self.ref_model is not None:
+            return self.engine.score_as_stock(self.ref_model, *arguments)[0]
+        policy = self.accelerator.unwrap_model(self.model)
+        with use_adapter(policy, "ref" if "ref" in policy.peft_config else None):
+            return self.engine.score_as_stock(self.model, *arguments)[0]
+
+    def _apply_sampler_options(self, batch: Batch, now: Tensor, in_loss: Tensor) -> None:
+        """TRL has two options that read the sampler's log-probabilities. At night each needs its own."""
+        sampled = batch["sampler_logps"]
+        if self.off_policy_mask_threshold is not None:  # it asks how far the policy has moved since
+            arguments = (now, sampled, loss_mask(batch), self.off_policy_mask_threshold)
+            kept = self.get_off_policy_mask(batch["advantages"][:, None], *arguments)
+            batch["advantages"] = batch["advantages"] * kept[:, 0]
+        # vLLM's correction is for how the sampler and the trainer differed on the day, so it gets just that gap.
+        gap = batch["behaviour_logps"] - sampled
+        batch["sampling_per_token_logps"] = batch.get("old_per_token_logps", in_loss) - gap
 
     def _prepare_inputs(self, batch: Batch | list[Row]) -> Batch:
         if isinstance(batch, dict) and "behaviour_logps" in batch:  # TRL's own would sample new rows
@@ -258,6 +327,7 @@ class _Hooks(TrainerCallback):
         self.trainer = trainer
 
     def on_train_begin(self, args: CosmoConfig, state: TrainerState, *_: object, **__: object) -> None:
+        self.trainer.new_episodes = []
         self.trainer.teacher.begin()
         # TRL does not save its sampler's generator, so on resuming it is taken through the finished epochs.
         if self.trainer._prompt_sampler is not None:

@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
+from cosmo.correction import NEGLIGIBLE
 from cosmo.episode import Episode
 from cosmo.feedback.spelling import log_probability
 
 GOAL = 10.0  # a rating of -1 is to divide its answer's odds by at least this, and +1 to multiply them
 MOST_BOOST = 20.0
-NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,9 @@ class Lesson:
 
     def rows(self) -> list[Episode]:
         """Each spelling gets its share of the answer's probability, so that together they push on their sum."""
-        total, rows = log_probability(self.now), []
-        for then, row in zip(self.before, self.now, strict=True):
-            weight = self._weight() * math.exp(sum(row.logps) - total)
-            if weight > NEGLIGIBLE:
-                rows.append(replace(row, rating=self.rating * weight, ref_logps=then.ref_logps or then.logps))
-        return rows
+        total = log_probability(self.now)
+        shares = [(row, self._weight() * math.exp(sum(row.logps) - total)) for row in self.now]
+        return [replace(row, rating=self.rating * share) for row, share in shares if share > NEGLIGIBLE]
 
     def _weight(self) -> float:
         if self.rating > 0:

@@ -67,7 +67,7 @@ class Speller:
         was_training = model.training
         logps = unpad(engine.score_quietly(model, batch)[0], batch["completion_mask"])
         model.train(was_training)
-        return [replace(row, logps=values) for row, values in zip(rows, logps, strict=True)]
+        return [replace(row, logps=values, sampler_logps=None) for row, values in zip(rows, logps, strict=True)]
 
     def _encode(self, prompt_ids: list[int], text: str) -> list[int]:
         """As it follows its prompt, since SentencePiece puts a space before any text that stands alone."""

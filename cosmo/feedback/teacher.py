@@ -123,8 +123,8 @@ class Teacher:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.at_start = {answer: [Episode(**row) for row in rows] for answer, rows in state["at_start"].items()}
-        self.logged = {answer: Episode(**fields) for answer, fields in state["logged"].items()}
+        self.at_start = {answer: [Episode.from_dict(row) for row in rows] for answer, rows in state["at_start"].items()}
+        self.logged = {answer: Episode.from_dict(fields) for answer, fields in state["logged"].items()}
         self.steps_taken = state["steps_taken"]
 
 

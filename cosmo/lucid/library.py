@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from cosmo.arms import Replay
 from cosmo.episode import Episode
-from cosmo.errors import require
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -23,7 +22,6 @@ def remember(episodes: list[Episode], trainer: "CosmoTrainer") -> None:
 
 def attach_fixes(episodes: list[Episode], trainer: "CosmoTrainer", repairs: bool) -> None:
     """Give each episode its task's fix as a partner, if there is one yet."""
-    require(not trainer.args.beta, "The arm lucid takes no KL penalty: use beta=0.")
     remember(episodes, trainer)
     rollout = trainer.rollout
     if repairs:

@@ -14,6 +14,7 @@ class Case:
     repair_prompt_ids: list[int] | None = None  # a prompt that shows one of its failures, and the error
     fix: list[int] | None = None  # the tokens of a program that passed...
     fix_number: int = -1  # ...and the number of its episode
+    fix_reward: float | None = None  # a pass that earns more takes its place
     failures: list[tuple[list[int], list[float]]] = field(default_factory=list)  # tokens, and their log-probabilities
 
 
@@ -29,11 +30,12 @@ class Memory:
         case = self.case(row)
         if not row.get("is_repair"):
             case.row, case.prompt_ids = row, episode.prompt_ids
-        if case.fix:
-            return
-        if episode.succeeded and not episode.scolded:
-            case.fix, case.fix_number, case.failures = episode.completion_ids, episode.number, []
-        else:
+        reward = episode.raw_reward or 0.0
+        is_better = not case.fix or (case.fix_reward is not None and reward > case.fix_reward)
+        if is_better and episode.succeeded and not episode.scolded:
+            case.fix, case.fix_number, case.fix_reward = episode.completion_ids, episode.number, reward
+            case.failures = []
+        elif not case.fix:
             case.failures.append((episode.completion_ids, logps))
 
     def state_dict(self) -> dict[str, Any]:

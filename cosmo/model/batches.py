@@ -29,7 +29,7 @@ def night_batch(episodes: list[Episode], pad_id: int) -> Batch:
         "tool_mask": pad([e.tool_mask or [1] * len(e.completion_ids) for e in episodes], 0),
         "advantages": torch.tensor([e.replay_advantage for e in episodes]),
         "behaviour_logps": pad([e.logps for e in episodes]),
-        "ref_per_token_logps": pad([e.ref_logps or e.logps for e in episodes]),
+        "sampler_logps": pad([e.sampler_logps or e.logps for e in episodes]),
     }
 
 

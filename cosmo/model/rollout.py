@@ -16,24 +16,6 @@ _T = TypeVar("_T")
 _NOT_KEPT = ("repair_prompt", "reference")  # long texts for an arm's `review`, which an episode's log can do without
 
 
-class RewardScale:
-    """Puts rewards of any size on the [-1, 1] of the tags. With no range given, it takes the extremes so far."""
-
-    def __init__(self, weights: Tensor, given: list[float] | None) -> None:
-        self.weights, self.fixed = weights, bool(given)
-        self.range = list(given or (torch.inf, -torch.inf))
-
-    def __call__(self, rewards: Tensor) -> Tensor:
-        """From a column for each reward function. A row that none of them scored gets NaN."""
-        total = (rewards * self.weights.to(rewards.device)).nansum(dim=-1)
-        total[rewards.isnan().all(dim=-1)] = torch.nan
-        if not self.fixed:
-            seen = total[total.isfinite()].tolist()
-            self.range = [min([self.range[0], *seen]), max([self.range[1], *seen])]
-        low, high = self.range
-        return (2 * (total - low) / (high - low) - 1).clamp(-1, 1) if high > low else total * 0
-
-
 class Rollout:
     """All that the trainer must remember between TRL's calls while it samples and grades one batch."""
 
@@ -68,23 +50,21 @@ class Rollout:
         entropies = pad([row.entropies + [0.0] * (width - len(row.ids)) for row in rows])
         return logps.to(completion_ids.device), entropies.to(completion_ids.device), torch.stack(_in_order(self.hidden))
 
-    def make_episodes(self, batch: Batch, rewards: Tensor, tds: Tensor, step: int) -> None:
+    def make_episodes(self, batch: Batch, rewards: dict[str, Tensor], step: int) -> None:
         """A row that no reward function scored, or that TRL masked out, gives none."""
         mask, written = batch["completion_mask"], loss_mask(batch)
         columns = {
             "prompt_ids": unpad(batch["prompt_ids"], batch["prompt_mask"]),
             "completion_ids": unpad(batch["completion_ids"], mask),
             "logps": unpad(batch["behaviour_logps"], mask),
-            "advantage": batch["advantages"].tolist(),
-            "reward": rewards.tolist(),
-            "td": tds.tolist(),
+            **{name: values.tolist() for name, values in rewards.items()},
             "entropy": ((batch["sampled_entropies"] * written).sum(1) / written.sum(1)).tolist(),
         }
-        for name, key in (("ref_logps", "ref_per_token_logps"), ("tool_mask", "tool_mask")):
+        for name, key in (("sampler_logps", "sampling_per_token_logps"), ("tool_mask", "tool_mask")):
             if key in batch:
                 columns[name] = unpad(batch[key], mask)
         logged = {name: self.column(name) for name in self.extras if name not in _NOT_KEPT}
-        for row in (rewards.isfinite() & written.any(dim=1)).nonzero()[:, 0].tolist():
+        for row in (rewards["reward"].isfinite() & written.any(dim=1)).nonzero()[:, 0].tolist():
             extra = {name: values[row] for name, values in logged.items() if values}
             extra = json.loads(json.dumps(extra, default=str))  # a checkpoint can hold only plain values
             self.episodes[row] = Episode(

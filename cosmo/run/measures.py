@@ -11,17 +11,18 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from cosmo.errors import Unavailable
 from cosmo.grading.grader import Grader
 from cosmo.outcomes import Failure
 from cosmo.run.metrics import REPAIR_TRIES, Tally, calibration_error
 from cosmo.run.policy import Attempt, Policy
 from cosmo.run.record import Point
 from cosmo.tasks.benchmark import AnyTask
+from cosmo.tasks.finishing import Ending
 
 Feedback = Literal["own", "another", "none"]
 #: What the policy is shown in each measure of repair.
 REPAIRS: dict[str, Feedback] = {"failed_repairs": "own", "failed_resamples": "none", "failed_wrong_feedback": "another"}
-WHOLE_TOKENS = 128
 _UNRELATED = Failure("", "", "undefined_name", "NameError: name 'data' is not defined")  # where all failed alike
 
 
@@ -48,24 +49,31 @@ def sample(policy: Policy, tasks: Sequence[AnyTask], grader: Grader) -> list[Att
     return policy.attempt(repeat(tasks, policy.settings.samples), grader, policy.settings.seed)
 
 
+def _scored(attempts: Sequence[Attempt]) -> list[Attempt]:
+    scored = [attempt for attempt in attempts if attempt.verdict.scored]
+    if attempts and not scored:
+        raise Unavailable(f"No program could be scored here: {attempts[0].verdict.error}")
+    return scored
+
+
 def pass_rate(attempts: Sequence[Attempt]) -> float:
-    return fmean(attempt.verdict.passed for attempt in attempts)
+    return fmean(attempt.verdict.passed for attempt in _scored(attempts))
 
 
 def whole_passes(policy: Policy, endings: Sequence[AnyTask], grader: Grader) -> dict[str, float]:
     """For the problem of each finishing task, whether the policy's greedy whole function passes."""
     writer = copy.copy(policy)
-    writer.settings = replace(policy.settings, finish=0, score_whole=False, max_new_tokens=WHOLE_TOKENS)  # type: ignore[call-arg]
+    writer.settings = replace(policy.settings, finish=0, score_whole=False, max_new_tokens=0)  # type: ignore[call-arg]
     writer.prompter = writer.settings.kind.prompter(writer.settings, policy.tokenizer)
-    problems = {task.whole.task_id: task.whole for task in endings}
+    problems = {task.whole.task_id: task.whole for task in endings if isinstance(task, Ending)}
     attempts = writer.attempt(list(problems.values()), grader, policy.settings.seed, temperature=0)
-    return {attempt.task_id: float(attempt.verdict.passed) for attempt in attempts}
+    return {attempt.task_id: float(attempt.verdict.passed) for attempt in _scored(attempts)}
 
 
 def failure_rates(attempts: Sequence[Attempt], columns: dict[str, set[str]]) -> dict[str, dict[str, float]]:
     """For each column, each task's share of programs that end in one of its outcomes."""
     outcomes = defaultdict(list)
-    for attempt in attempts:
+    for attempt in _scored(attempts):
         outcomes[attempt.task_id].append(attempt.verdict.outcome)
     return {
         name: {task: fmean(outcome in counted for outcome in own) for task, own in outcomes.items()}
@@ -86,6 +94,7 @@ def tally(attempts: Sequence[Attempt]) -> Tally:
 
 def summarise(attempts: Sequence[Attempt], step: int = 0, executions: int = 0) -> Point:
     """A point of the learning curve, from programs sampled at temperature 1."""
+    attempts = _scored(attempts)
     counts, programs = tally(attempts), defaultdict(set)
     for attempt in attempts:
         programs[attempt.task_id].add(attempt.executed)
@@ -108,7 +117,7 @@ def first_failures(attempts: Sequence[Attempt]) -> list[Failure]:
     """One failing program for each task that has any."""
     failures: dict[str, Failure] = {}
     for attempt in attempts:
-        if not attempt.verdict.passed:
+        if attempt.verdict.scored and not attempt.verdict.passed:
             failures.setdefault(attempt.task_id, attempt.failure)
     return list(failures.values())
 
@@ -142,8 +151,10 @@ def failed_tries(
             streams=[place for _, place, _ in rows],
         )
         unfixed = {kind: [] for kind in kinds}
-        for (kind, _, _), attempt in zip(rows, attempts, strict=True):
-            if not attempt.verdict.passed:
+        for (kind, _, failure), attempt in zip(rows, attempts, strict=True):
+            if not attempt.verdict.scored:
+                unfixed[kind].append(failure)
+            elif not attempt.verdict.passed:
                 unfixed[kind].append(attempt.failure)
-                failed[kind][attempt.task_id] = number
+                failed[kind][attempt.task_id] += 1
     return failed

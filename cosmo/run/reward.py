@@ -20,7 +20,7 @@ _PROBE = CodeTask(
 
 
 class Reward:
-    """1 for a program that passes and 0 for any other. It tells the trainer each outcome through `log_extra`."""
+    """1 for a program that passes and 0 for one that fails. It tells the trainer each outcome through `log_extra`."""
 
     __name__ = "passed"
 
@@ -38,7 +38,7 @@ class Reward:
         log_extra: Callable[[str, list[Any]], None],
         is_repair: list[bool] | None = None,
         **_: object,
-    ) -> list[float]:
+    ) -> list[float | None]:
         texts = [self.prompter.text(ids) for ids in completion_ids]
         rewards, columns = self._score(task_id, texts)
         columns["is_repair"] = is_repair or [False] * len(texts)
@@ -46,7 +46,7 @@ class Reward:
         for name, values in columns.items():
             log_extra(name, values)
         self.tally.cut_off += sum(len(ids) >= self.prompter.settings.max_new_tokens for ids in completion_ids)
-        self._watch(task_id, columns["outcome"])
+        self._watch([row for row in zip(task_id, columns["outcome"], strict=True) if row[1] != "unscored"])
         return rewards
 
     def check(self) -> None:
@@ -67,7 +67,7 @@ class Reward:
         reference = self.tasks[task_id].reference
         return self.prompter.answers([reference])[0] if reference else None
 
-    def _score(self, task_ids: list[str], texts: list[str]) -> tuple[list[float], dict[str, list[Any]]]:
+    def _score(self, task_ids: list[str], texts: list[str]) -> tuple[list[float | None], dict[str, list[Any]]]:
         tasks = [self.tasks[name] for name in task_ids]
         graded = self.grader.grade(tasks, texts)
         verdicts = [one.verdict for one in graded]
@@ -79,22 +79,23 @@ class Reward:
             "error": [v.error for v in verdicts],
             "rating": [self.ratings.get(key(name, text)) for name, text in zip(task_ids, texts, strict=True)],
             "repair_prompt": [
-                "" if failure.outcome == "passed" else self.prompter.prompt(task, failure)
+                "" if failure.outcome in ("passed", "unscored") else self.prompter.prompt(task, failure)
                 for task, failure in zip(tasks, failures, strict=True)
             ],
         }
-        return [float(verdict.passed) for verdict in verdicts], columns
+        return [float(verdict.passed) if verdict.scored else None for verdict in verdicts], columns
 
-    def _watch(self, task_ids: list[str], outcomes: list[str]) -> None:
-        endings = {(name, outcome == "passed") for name, outcome in zip(task_ids, outcomes, strict=True)}
-        self.flat_steps = self.flat_steps + 1 if len(endings) == len(set(task_ids)) else 0
+    def _watch(self, scored: list[tuple[str, str]]) -> None:
+        """From the task and the outcome of each of a step's programs."""
+        endings = {(name, outcome == "passed") for name, outcome in scored}
+        self.flat_steps = self.flat_steps + 1 if len(endings) == len(dict(scored)) else 0
         if self.flat_steps == PATIENCE:
             print(
                 f"\nWarning: for {PATIENCE} steps every group has had equal rewards, so GRPO cannot learn. "
                 "The tasks are too hard or too easy for this model, or max_new_tokens is too small.",
                 file=sys.stderr,
             )
-        self.tally.outcomes.update(outcomes)
+        self.tally.outcomes.update(outcome for _, outcome in scored)
         warning = self.tally.warning() or self.tally.limit_warning(share=0.5)  # early steps have few outputs
         if warning and not self.warned:
             print(f"\n{warning}", file=sys.stderr)

@@ -1,6 +1,6 @@
 """The settings of grading, evaluating and training. Each field is a command-line flag and a key in a profile."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -144,10 +144,6 @@ class Run(Evaluation, Splitting):
         super().__post_init__()
         if self.arm != "untrained":
             find_arm(self.arm)
-        if self.finish and not self.replay.tagger_updates:
-            # These runs are short, and few of their episodes surprise. At its usual pace the tagger can go a whole
-            # run without learning to spot one, and the Dream Queue then stays empty.
-            self.replay = replace(self.replay, tagger_updates=64)
         if self.hold_out is not None or self.hold_out_ids:
             generated = f"{self.kind.title} makes new tasks to score on: leave out hold_out and hold_out_ids"
             require(self.kind.has_folds, generated)

@@ -1,5 +1,6 @@
 """What `CosmoTrainer` adds to one of TRL's checkpoints: a file for each process."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,8 +20,10 @@ def save(trainer: "CosmoTrainer", checkpoint: Path) -> None:
         "format": FORMAT,
         "buffer": trainer.buffer.state_dict(),
         "tagger": trainer.tagger.state_dict(),
-        "reward_range": trainer.scale.range,
+        "reward_range": trainer.scale.seen,
         "night_steps_taken": trainer.night_steps_taken,
+        "night_steps_due": trainer.night_steps_due,
+        "log_id": trainer.inspect.log_id,
         "lower_outputs": trainer.engine.lower.state_dict(),
         "memory": trainer.memory.state_dict() if trainer.arm.memory else None,
         "ratings": trainer.teacher.state_dict(),
@@ -46,12 +49,15 @@ def load(trainer: "CosmoTrainer", checkpoint: Path) -> None:
         raise ValueError(f"{path} has format {state['format']}, from a later release. Upgrade the kit.")
     trainer.buffer.load_state_dict(state["buffer"])
     trainer.tagger.load_state_dict(state["tagger"])
-    trainer.scale.range = state["reward_range"]
+    trainer.scale.seen = list(filter(math.isfinite, state["reward_range"]))
     trainer.night_steps_taken = state["night_steps_taken"]
-    trainer.engine.lower.load_state_dict(state.get("lower_outputs", {}))  # the first checkpoints lack this
+    # Earlier releases stored less than what follows.
+    trainer.night_steps_due = state.get("night_steps_due", 0)
+    trainer.inspect.log_id = state.get("log_id", "")
+    trainer.engine.lower.load_state_dict(state.get("lower_outputs", {}))
     if trainer.arm.memory:
         trainer.memory.load_state_dict(state.get("memory") or {})
-    if "ratings" in state:  # and these
+    if "ratings" in state:
         trainer.teacher.load_state_dict(state["ratings"])
 
 
