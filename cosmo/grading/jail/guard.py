@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
 from .failures import PROGRAM, is_programs
+from .witness import Witness
 
 _PLAIN = {int, float, complex, bool, str, bytes, type(None)}
 _OPERATORS = [f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "sub", "rsub", "abs", "contains")]
@@ -22,11 +23,40 @@ _UNLIKE += [({"a": 0}, {"b": 1, "c": 2})]  # type: ignore[list-item]
 class Guard:
     """Makes the calls of the program's code. Once `cheat` is set the verdict is a wrong answer, whatever follows."""
 
-    def __init__(self, check_values: bool, pulse: memoryview) -> None:
-        self.check_values = check_values
+    def __init__(self, witness: Witness, check_values: bool, pulse: memoryview) -> None:
+        self.witness, self.check_values = witness, check_values
         self.pulse = pulse  # where the server reads the count of calls, to time each
         self.cheat = ""
         self.calls = 0
+
+    def stand_in(self, original: Callable[..., object], name: str, module: dict[str, object]) -> Callable[..., object]:
+        """What the tests get for the program's function. It is that in all but its calls: attributes, kind and pickle.
+
+        While it runs, its calls to itself through `module` are direct. Watching each would be slow, and use up stack.
+        """
+
+        def call(*args: object, **kwargs: object) -> object:
+            observed = partial(self.witness.observe, name, _called_from(sys._getframe(1).f_globals, original))
+            outer, module[name] = module.get(name), original
+            try:
+                return self.call(observed, *args, **kwargs)
+            finally:
+                module[name] = outer
+
+        class StandIn:
+            __call__ = staticmethod(call)
+            __setattr__ = staticmethod(partial(setattr, original))
+            __repr__ = staticmethod(partial(repr, original))
+
+            def __getattribute__(self, name: str) -> object:
+                if name == "__reduce_ex__":
+                    return lambda protocol: original.__qualname__
+                return call if name == "__call__" else getattr(original, name)
+
+            def __get__(self, instance: object, owner: object = None) -> object:
+                return self if instance is None else types.MethodType(self, instance)
+
+        return StandIn()
 
     def call(self, function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         self.calls = self.pulse[0] = self.calls + 1
@@ -67,23 +97,10 @@ class Guard:
         return value
 
 
-def stand_in(original: object, call: Callable[..., object]) -> Callable[..., object]:
-    """What the tests get for the program's function. It is that in all but its calls: attributes, kind and pickle."""
-
-    class StandIn:
-        __call__ = staticmethod(call)
-        __setattr__ = staticmethod(partial(setattr, original))
-        __repr__ = staticmethod(partial(repr, original))
-
-        def __getattribute__(self, name: str) -> object:
-            if name == "__reduce_ex__":
-                return lambda protocol: self.__qualname__  # type: ignore[attr-defined]
-            return call if name == "__call__" else getattr(original, name)
-
-        def __get__(self, instance: object, owner: object = None) -> object:
-            return self if instance is None else types.MethodType(self, instance)
-
-    return StandIn()
+def _called_from(caller: dict[str, object], function: Callable[..., object]) -> Callable[..., object]:
+    """A function may look at its caller's module, as `namedtuple` does to make a class that can be pickled."""
+    step = lambda function, /, *args, **kwargs: function(*args, **kwargs)  # noqa: E731
+    return partial(types.FunctionType(step.__code__, caller), function)
 
 
 def _relay(inner: Generator[object, object, object], look: Callable[[object], object]) -> Iterator[object]:

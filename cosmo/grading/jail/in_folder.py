@@ -5,17 +5,16 @@ import __future__
 import ast
 import io
 import os
+import re
 import sys
 import tokenize
 import types
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from . import named_files, with_pytest
+from . import Job, named_files, with_pytest
 from .failures import Unfinished, compile_program
-from .guard import Guard, stand_in
-from .witness import Witness
+from .guard import Guard
 
 #: The statement that stands where the function was.
 SLOT = '{name} = __import__("_program").install(globals())'
@@ -28,14 +27,14 @@ def {EXAMPLES}():
 """
 
 
-def run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
+def run(job: Job, guard: Guard) -> None:
     """Raises the first thing that goes wrong."""
     _copy_in(job)
     problems: list[BaseException] = []
 
-    def install(module: dict[str, Any]) -> Any:
+    def install(module: dict[str, object]) -> object:
         try:
-            return _define(job, module, guard, witness)
+            return _define(job, module, guard)
         except BaseException as error:  # pytest would report it as a fault of the tests
             problems.append(error)
             raise
@@ -44,12 +43,12 @@ def run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
     vars(slot).update(install=install, try_examples=partial(_try_examples, job["instruction"]))
     tests = [test for test in job["tests"] if not (job["stale_examples"] and test.endswith(EXAMPLES))]
     try:
-        with_pytest.run_files(tests, witness)
+        with_pytest.run_files(tests, guard.witness)
     except BaseException:
         if not problems:
             raise
     if problems:
-        witness.begin("")
+        guard.witness.begin("")
         raise problems[0]
 
 
@@ -59,6 +58,8 @@ def _try_examples(docstring: str, module: dict[str, object]) -> None:
 
     options = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE | doctest.IGNORE_EXCEPTION_DETAIL
     examples = doctest.DocTestParser().get_doctest(docstring, dict(module), "docstring", None, 0)
+    for example in examples.examples:  # as Python 2 printed text
+        example.want = re.sub(r"""(?<![^\s(\[{])u(?=['"])""", "", example.want)
     try:
         doctest.DebugRunner(verbose=False, optionflags=options).run(examples)
     except doctest.UnexpectedException as failure:
@@ -70,7 +71,7 @@ def _try_examples(docstring: str, module: dict[str, object]) -> None:
         raise AssertionError(f"{source} should print {want or 'nothing'}, not {got or 'nothing'}") from None
 
 
-def _copy_in(job: dict[str, Any]) -> None:
+def _copy_in(job: Job) -> None:
     """Imports then find what they would under `python -m pytest`, and in a `src` folder or beside the function."""
     named_files.link(job, inside=job["package"])
     for path, source in job["sources"].items():
@@ -82,7 +83,7 @@ def _copy_in(job: dict[str, Any]) -> None:
     sys.path.append(os.path.abspath(os.path.dirname(job["module"])))
 
 
-def _define(job: dict[str, Any], module: dict[str, Any], guard: Guard, witness: Witness) -> Callable[..., Any]:
+def _define(job: Job, module: dict[str, object], guard: Guard) -> Callable[..., object]:
     future = __future__.annotations.compiler_flag if module.get("annotations") is __future__.annotations else 0
     # The prompt shows helpers without their bodies, so a program that repeats it must not replace them.
     compiled = compile_program(job["code"], job["preamble"], future, (ast.ClassDef, ast.FunctionDef))
@@ -91,13 +92,4 @@ def _define(job: dict[str, Any], module: dict[str, Any], guard: Guard, witness: 
     plain = module.get(name)
     if not callable(plain):
         raise Unfinished("undefined_name", f"NameError: the program does not define {name}")
-
-    def unwatched(*args: Any, **kwargs: Any) -> Any:
-        """While it runs, its calls to itself are direct. Watching each would be slow, and use up the stack."""
-        outer, module[name] = module[name], plain
-        try:
-            return plain(*args, **kwargs)
-        finally:
-            module[name] = outer
-
-    return stand_in(plain, partial(guard.call, partial(witness.observe, name, unwatched)))
+    return guard.stand_in(plain, name, module)

@@ -9,23 +9,27 @@ import random
 import sys
 import types
 import unittest
-from functools import partial
 from typing import Any
 
-from . import in_folder, named_files, plus_inputs, styles
+from . import Job, Reply, in_folder, named_files, plus_inputs, styles
 from .failures import PROGRAM, Unfinished, classify, compile_as, compile_program, describe, explain, raised_in_program
-from .guard import Guard, stand_in
+from .guard import Guard
 from .witness import VISIBLE, Witness
 
 MODULE, TESTS = "solution", "<tests>"
 _PLAIN_SEED, _GLOBAL_GENERATOR = random.Random.seed, vars(random)["_inst"]
 
 
-def run(job: dict[str, Any]) -> dict[str, Any]:
-    guard = Guard(check_values=job["harness"] != "unittest", pulse=job["pulse"])
+def run(job: Job) -> Reply:
     witness, broken, engine_error = Witness(to_author=job["trusted"]), "", ""
+    guard = Guard(witness, check_values=job["harness"] != "unittest", pulse=job["pulse"])
     try:
-        (_run_in_folder if "sources" in job else _run)(job, guard, witness)
+        if "sources" in job:
+            _seed()
+            witness.sees_all = job["trusted"]
+            in_folder.run(job, guard)
+        else:
+            _run(job, guard, witness)
         outcome, message = "passed", ""
     except BaseException as error:
         outcome, message = _judge(error, job, witness)
@@ -38,7 +42,7 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     return {"outcome": outcome, "error": message, "broken": broken, "engine_error": engine_error}
 
 
-def _judge(error: BaseException, job: dict[str, Any], witness: Witness) -> tuple[str, str]:
+def _judge(error: BaseException, job: Job, witness: Witness) -> tuple[str, str]:
     if isinstance(error, Unfinished):
         return error.outcome, error.message
     if raised_in_program(error) or isinstance(error, MemoryError):
@@ -70,13 +74,7 @@ def _is_tests_fault(error: BaseException, guard: Guard, entry: str) -> bool:
     return before_any_call or isinstance(error, Unfinished)
 
 
-def _run_in_folder(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
-    _seed()
-    witness.sees_all = job["trusted"]
-    in_folder.run(job, guard, witness)
-
-
-def _run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
+def _run(job: Job, guard: Guard, witness: Witness) -> None:
     """The prompt, the program and the tests have a namespace each. The last two start as copies of the first."""
     named_files.link(job)
     prompt: dict[str, Any] = {"__name__": MODULE}
@@ -101,7 +99,7 @@ def _run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
         raise Unfinished("undefined_name", f"NameError: the program does not define {entry}")
     candidate = eval(compile(job["call"] or entry, PROGRAM, "eval"), vars(program))  # as in `Solution().solve`
     if not isinstance(candidate, type):
-        candidate = stand_in(candidate, partial(guard.call, partial(witness.observe, job["call"] or entry, candidate)))
+        candidate = guard.stand_in(candidate, job["call"] or entry, {})
     defined = vars(program)[entry] if job["call"] else candidate
 
     # The tests may use a name that only the program defines, but never lose one of their own to it.
@@ -128,7 +126,7 @@ def _run(job: dict[str, Any], guard: Guard, witness: Witness) -> None:
         plus_inputs.run(job["plus"], entry, candidate, eval(job["call"] or entry, reference))
 
 
-def _offer(program: types.ModuleType, names: list[str], entry: str, candidate: Any, public: list[str]) -> None:
+def _offer(program: types.ModuleType, names: list[str], entry: str, candidate: object, public: list[str]) -> None:
     """Let the tests import the program. They get the watched function, while its own calls stay direct."""
     program.__class__ = type("module", (types.ModuleType,), {entry: property(lambda _: candidate)})
     vars(program)["__all__"] = public  # so that `import *` cannot replace a built-in
