@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from cosmo.config import CosmoConfig
     from cosmo.explore.assistant import Assistant
-    from cosmo.study.own_experiment import experiment
+    from cosmo.study.experiment import experiment
     from cosmo.trainer import CosmoTrainer
 
 __all__ = ["Arm", "Assistant", "CosmoConfig", "CosmoTrainer", "experiment"]
@@ -22,7 +22,7 @@ _HOMES = {
     "Assistant": "cosmo.explore.assistant",
     "CosmoConfig": "cosmo.config",
     "CosmoTrainer": "cosmo.trainer",
-    "experiment": "cosmo.study.own_experiment",
+    "experiment": "cosmo.study.experiment",
 }
 
 

@@ -1,1 +1,1 @@
-"""A study: a grid of runs from a profile, and the claims, figures and report that come of them."""
+"""What the experiments' notebooks build on: making many runs, reading them as data frames, and judging them."""

@@ -1,20 +1,18 @@
 """Making a list of runs on a Ray cluster. Each node needs the kit installed, and its own way to the data."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
-
-from tqdm import tqdm
+from types import ModuleType
 
 from cosmo.errors import CosmoError
 from cosmo.run.record import RECORD
 from cosmo.run.settings import Run
 from cosmo.store.files import atomic, cache_dir
-from cosmo.study.grid import BAR, memory_gb, shared_grader
+from cosmo.study.grid import Reports, memory_gb, shared_grader
 
 _ADDRESSES = "COSMO_RAY_ADDRESS is ray://HOST:10001 from outside the cluster, and HOST:6379 on one of its nodes."
 RETRIES = 3
@@ -23,7 +21,7 @@ _PASSED_ON = ("COSMO_DATA_DIR", "COSMO_ISOLATION")
 
 
 @contextmanager
-def _connected(address: str) -> Iterator[Any]:
+def _connected(address: str) -> Iterator[ModuleType]:
     try:
         import ray
     except ImportError:
@@ -52,25 +50,35 @@ def placed(run: Run, address: str) -> Run:
     return replace(run, device="cuda", dtype="float32" if run.dtype == "float32" else "bfloat16")
 
 
-def run_on_ray(runs: Sequence[tuple[str, Run]], out: Path, address: str, title: str) -> None:
-    """`runs` pairs each folder's name with its settings. A run's files come back to `out` as it finishes."""
+def run_on_ray(runs: dict[str, Run], out: Path, address: str) -> Reports:
+    """A run's files come back to `out` as it finishes."""
     nodes = _nodes(address)
     with _connected(address) as ray:
         task = ray.remote(max_retries=RETRIES, max_calls=1)(_work)
-        pending = {task.options(**resources(run, nodes)).remote(name, run): name for name, run in runs}
-        for _ in tqdm(range(len(runs)), title, bar_format=BAR, smoothing=0):
+        pending = {task.options(**resources(run, nodes)).remote(name, run): name for name, run in runs.items()}
+        while pending:
             (ready,), _ = ray.wait(list(pending))
-            _unpack(ray.get(ready), out / "runs" / pending.pop(ready))
+            name = pending.pop(ready)
+            try:
+                files = ray.get(ready)
+            except ray.exceptions.RayError as error:
+                yield name, getattr(error, "cause", error)
+            else:
+                _unpack(files, out / "runs" / name)
+                yield name, 1.0
 
 
 def resources(run: Run, nodes: list[dict[str, float]]) -> dict[str, float]:
-    """What to reserve for a run: a GPU if it can use one and there is one, and never more than a node has."""
-    most = {kind: max(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU", "memory")}
-    return {
-        "num_cpus": min(run.policy_kind.threads or CORES_FOR_A_MODEL, most["CPU"] or 1),
-        "num_gpus": min(1, most["GPU"]) if run.policy_kind.uses_gpu and run.device != "cpu" else 0,
-        "memory": int(min(memory_gb(run) * 2**30, most["memory"])),
+    """What to reserve for a run: as much of its wishes as one node has, since a run cannot span two."""
+    wanted: dict[str, float] = {
+        "GPU": run.policy_kind.uses_gpu and run.device != "cpu",
+        "memory": memory_gb(run) * 2**30,
+        "CPU": run.policy_kind.threads or CORES_FOR_A_MODEL,
     }
+    # A cluster with only a head may yet start a node, which is not known to have a GPU.
+    working = [node for node in nodes if node.get("CPU")] or [wanted | {"GPU": 0}]
+    gpus, memory, cpus = max([min(amount, node.get(kind, 0)) for kind, amount in wanted.items()] for node in working)
+    return {"num_cpus": cpus, "num_gpus": int(gpus), "memory": int(memory)}
 
 
 def _work(name: str, run: Run) -> dict[str, bytes]:
@@ -95,7 +103,7 @@ def _work(name: str, run: Run) -> dict[str, bytes]:
     return files
 
 
-def _unpack(files: dict[str, Any], folder: Path) -> None:
+def _unpack(files: dict[str, bytes], folder: Path) -> None:
     for name in sorted(files, key=lambda name: name == RECORD):
         with atomic(folder / name) as draft:
             draft.write_bytes(files[name])

@@ -1,74 +1,84 @@
-"""Executing the kit's notebooks with papermill, on this interpreter."""
+"""Executing notebooks with papermill, on this interpreter, and checking their parameters from inside."""
 
 import ast
-import json
 import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import nbformat
+import psutil
+from nbformat import NotebookNode
 
 from cosmo import errors
-from cosmo.errors import CosmoError
+from cosmo.errors import CosmoError, require
 from cosmo.store.files import shipped, write_json, write_text
 
 NOTEBOOKS = shipped("notebooks")
+LIVE = "live"  # the tag of cells for someone who runs the notebook. Redrawing skips them, and so does report.html
+AT_ONCE = 2  # one trains, while the other gets ready or draws
 
 
-def execute(notebook: Path, output: Path, parameters: dict[str, Any]) -> None:
-    """`output` exists afterwards only if every cell ran. What a failure leaves is named <name>.failed.ipynb."""
+@dataclass(frozen=True)
+class Job:
+    notebook: Path
+    output: Path  # exists afterwards only if every cell ran. What a failure leaves is named <name>.failed.ipynb
+    parameters: Mapping[str, object]
+    live: bool = True
+
+
+def execute(jobs: Sequence[Job]) -> list[NotebookNode]:
+    """The executed notebooks. One that fails is raised once the others have finished."""
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    earlier = set(psutil.Process().children(recursive=True))
+    with _own_kernel() as kernel, ThreadPoolExecutor(AT_ONCE) as pool:
+        started = [pool.submit(_execute, job, kernel) for job in jobs]
+        try:
+            for future in started:
+                future.exception()
+        except KeyboardInterrupt:  # a kernel has a session of its own, so Ctrl-C does not reach it
+            logging.disable()
+            pool.shutdown(wait=False, cancel_futures=True)
+            while any(future.running() for future in started):
+                for process in set(psutil.Process().children(recursive=True)) - earlier:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+            raise
+    return [future.result() for future in started]
+
+
+def _execute(job: Job, kernel: str) -> NotebookNode:
     import papermill
 
-    failed = output.with_suffix(".failed.ipynb")
-    output.unlink(missing_ok=True)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    _refuse_unknown(set(parameters), set(papermill.inspect_notebook(str(notebook))))
-    logging.getLogger("papermill").setLevel(logging.ERROR)
+    name, failed = job.notebook.name, job.output.with_suffix(".failed.ipynb")
+    job.output.unlink(missing_ok=True)
+    job.output.parent.mkdir(parents=True, exist_ok=True)
+    notebook = nbformat.read(job.notebook, 4)
+    if job.live:
+        print(f"Running {name}", flush=True)
+    else:
+        notebook.cells = [cell for cell in notebook.cells if LIVE not in cell.metadata.get("tags", ())]
+    shown = {"stdout_file": sys.stdout, "stderr_file": sys.stderr, "progress_bar": False}
     try:
-        with _own_kernel() as kernel:
-            streams = {"stdout_file": sys.stdout, "stderr_file": sys.stderr}
-            done = papermill.execute_notebook(
-                str(notebook), str(failed), parameters, kernel_name=kernel, progress_bar=False, **streams
-            )
+        done = papermill.execute_notebook(notebook, str(failed), job.parameters, kernel_name=kernel, **shown)
     except papermill.PapermillExecutionError as error:
         cause = error.evalue if hasattr(errors, error.ename) else f"{error.ename}: {error.evalue}"
-        raise CosmoError(f"{cause}\n{notebook.name} did not finish: see {failed}") from None
+        raise CosmoError(f"{cause}\n{name} did not finish: see {failed}") from None
     except RuntimeError as error:  # the kernel died
-        raise CosmoError(f"{notebook.name} did not finish ({error}): see {failed}") from None
-    code = [cell for cell in done.cells if cell.cell_type == "code" and cell.source.strip()]
-    if any(cell.execution_count is None or any(o.output_type == "error" for o in cell.outputs) for cell in code):
-        if any(output.get("ename") == "KeyboardInterrupt" for cell in code for output in cell.outputs):
-            raise KeyboardInterrupt
-        raise CosmoError(f"{notebook.name} did not finish: see {failed}")  # papermill takes sys.exit(0) for success
-    for cell in code:  # the progress bars have been seen
-        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+        raise CosmoError(f"{name} did not finish ({error}): see {failed}") from None
+    for cell in (cell for cell in done.cells if cell.cell_type == "code" and cell.source.strip()):
+        if cell.execution_count is None or any(output.output_type == "error" for output in cell.outputs):
+            raise CosmoError(f"{name} did not finish: see {failed}")  # papermill takes sys.exit(0) for success
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]  # the progress bars
     done.metadata.kernelspec = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    write_text(output, json.dumps(done, indent=1))
+    write_text(job.output, nbformat.writes(done))
     failed.unlink()
-
-
-def check_parameters(cells: list[str]) -> None:
-    """For a notebook's first working cell, given IPython's `In`. Run by hand, papermill only warns of a misspelling."""
-    for index, cell in enumerate(cells):
-        if cell.startswith("# Parameters\n"):  # papermill's cell, right after the notebook's own
-            _refuse_unknown(_assigned(cell), _assigned(cells[index - 1]))
-
-
-def _assigned(cell: str) -> set[str]:
-    return {
-        node.id for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-    }
-
-
-def _refuse_unknown(given: set[str], declared: set[str]) -> None:
-    unknown = given - declared
-    if unknown:
-        raise CosmoError(
-            f"Unknown parameter {', '.join(sorted(unknown))}: this notebook takes {', '.join(sorted(declared))}."
-        )
+    return done
 
 
 @contextmanager
@@ -76,14 +86,25 @@ def _own_kernel() -> Iterator[str]:
     """A kernel for this interpreter, since the user's `python3` kernel may be another."""
     previous = os.environ.get("JUPYTER_PATH", "")
     with tempfile.TemporaryDirectory() as folder:
-        # At a lower level, a kernel that Ctrl-C shuts down logs tracebacks of its own.
         command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=CRITICAL"]
-        write_json(
-            Path(folder, "kernels", "cosmo", "kernel.json"),
-            {"argv": command, "display_name": "cosmo", "language": "python"},
-        )
+        one_thread = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}  # the other notebook's runs are using the cores
+        kernel = {"argv": command, "display_name": "cosmo", "language": "python", "env": one_thread}
+        write_json(Path(folder, "kernels", "cosmo", "kernel.json"), kernel)
         os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, (folder, previous)))
         try:
             yield "cosmo"
         finally:
             os.environ["JUPYTER_PATH"] = previous
+
+
+def check_parameters(cells: list[str], known: Collection[str]) -> None:
+    """Refuse a name that was set in the parameters cell, or by papermill, and that the notebook would never read.
+
+    `cells` is IPython's `In`. Both those cells begin "# Parameters", and papermill's has no more on that line.
+    """
+    setting = [cell for cell in cells if cell.startswith("# Parameters")]
+    latest = setting[-2:] if setting and setting[-1].startswith("# Parameters\n") else setting[-1:]
+    assignments = [line for cell in latest for line in ast.parse(cell).body if isinstance(line, ast.Assign)]
+    given = {target.id for line in assignments for target in line.targets if isinstance(target, ast.Name)}
+    unknown = ", ".join(sorted(given - set(known)))
+    require(not unknown, f"Unknown parameter {unknown}: this notebook takes {', '.join(known)}.")

@@ -2,120 +2,76 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from cosmo.errors import require
-from cosmo.store.files import digest, exclusive, shipped
-from cosmo.study import claims
-from cosmo.study.experiments import Study
+from cosmo.store.files import exclusive
+from cosmo.study import summary, words
+from cosmo.study.claims import CLAIMS, main_rows
 from cosmo.study.plan import Planned
-from cosmo.study.profile import Profile
-from cosmo.study.publish import published_folder
-from cosmo.study.questions import usual_questions
-from cosmo.study.results import Results
+from cosmo.study.profile import Profile, load_profile
+from cosmo.study.results import PUBLISHED, Results, project
+from cosmo.study.runner import Study
 from cosmo.study.tables import write_csv
 
 
-@dataclass(frozen=True)
-class Choice:
-    claim: str
-    setting: str | None = None  # or a benchmark's name. By default all that have the claim's arms
-    seeds: Sequence[int] = ()  # by default the profile's
-    own_arm: str | None = None  # to judge in place of the paper's
-
-    def __post_init__(self) -> None:
-        known = ", ".join(claims.CLAIMS)
-        require(self.claim in claims.CLAIMS, f"There is no claim {self.claim!r}: choose one of {known}.")
-
-    @property
-    def arm(self) -> str:
-        return self.own_arm or claims.CLAIMS[self.claim]["arm"]
-
-    @property
-    def baseline(self) -> str:
-        return claims.CLAIMS[self.claim]["baselines"][0]
-
-
-def reproduce_claim(profile: str, choice: Choice, out: Path | None) -> str:
-    whole = Study(profile)
-    folder = "-".join(filter(None, [whole.profile.name, choice.claim, choice.setting]))
-    study = Study(narrowed(whole.profile, choice), out or whole.out.with_name(folder))
-    study.check_folder_is_its_own()
+def reproduce_claim(
+    profile: str, claim: str, setting: str | None, seeds: Sequence[int], arm: str | None, out: Path | None
+) -> str:
+    require(claim in CLAIMS, f"There is no claim {claim!r}: choose one of {', '.join(CLAIMS)}.")
+    whole, arm = load_profile(profile), arm or CLAIMS[claim]["arm"]
+    usual = project() / "results" / "-".join(filter(None, [whole.name, claim, setting]))
+    study = Study(narrowed(whole, claim, setting, seeds, arm), out or usual)
+    require(study.owner in ("", study.profile.name), f"{study.out} holds the study {study.owner!r}. Choose another.")
     study.check()
     with exclusive(study.out):
-        if len(study.profile.plans) > 1:
-            study.make_all()
-        for experiment in study.profile.plans:
-            study.run(experiment)
-        results = Results(study.out, list(study.profile.plans))
-        judged = _judged(results, choice, results.runs)
+        results = Results(study.out, manifests=study.run())
+        places = results.runs[["experiment", "setting"]].drop_duplicates().assign(claim=claim)
+        judged = main_rows(results.claims, arm).merge(places)
         write_csv(study.out / "runs.csv", results.runs)
         write_csv(study.out / "claims.csv", judged)
 
-    seeds = set(results.runs["seed"])
-    says = claims.CLAIMS[choice.claim]["says"]
-    paragraphs = [f'\nThe claim "{says}", on the profile {whole.profile.name}, with seeds {_listed(seeds)}:']
-    paragraphs.append(claims.as_text(judged))
-    published = _judged(Results(shipped(str(published_folder(whole)))), choice, results.runs)
-    if len(published):
-        table = claims.readable(published).to_markdown(index=False, tablefmt="plain", disable_numparse=True)
-        paragraphs += ["The published study found:", table]
-    used = seeds & {planned.run.seed for plans in whole.profile.plans.values() for planned in plans}
+    made = sorted(set(results.runs["seed"]))
+    parts = [f"{CLAIMS[claim]['title']}, on the profile {whole.name}. Seeds: {words.listed(made)}."]
+    parts += [summary.effect_table(judged), summary.notes(results, judged)]
+    published = Results(PUBLISHED)
+    theirs = main_rows(published.claims, arm).merge(places)
+    if whole.name == published.profile and len(theirs):
+        parts += ["The published study found:", summary.effect_table(theirs)]
+    used = sorted({planned.run.seed for plans in whole.plans.values() for planned in plans}.intersection(made))
     if used:
-        paragraphs.append(f"The profile itself uses the seeds {_listed(used)}. Give other --seeds for a fresh test.")
-    return "\n\n".join([*paragraphs, f"The runs, runs.csv and claims.csv are in {study.out}."])
+        parts.append(f"The profile itself uses these seeds: {words.listed(used)}. Give other --seeds for a fresh test.")
+    return "\n" + summary.as_text(*parts, f"The runs, runs.csv and claims.csv are in {study.out}.")
 
 
-def narrowed(whole: Profile, choice: Choice) -> Profile:
+def narrowed(whole: Profile, claim: str, setting: str | None, seeds: Sequence[int], arm: str) -> Profile:
     """Only the runs of the claim's main comparison, each as the profile has it but for its seed."""
-    claim, pair = claims.CLAIMS[choice.claim], {choice.arm, choice.baseline}
-    others = (whole.questions or usual_questions()).also_judged if "figure" in claim else []
-    judged = [claim["arm"], *others]
-    require(choice.arm in judged, f"The profile {whole.name} judges {choice.claim} only for {', '.join(judged)}.")
-    places = {place: plans for place, plans in _by_place(whole).items() if pair <= {p.run.arm_name for p in plans}}
-    require(places, f"The profile {whole.name} does not run both {choice.arm} and {choice.baseline}.")
-    names = dict.fromkeys(name for place in places for name in place)
+    baseline, has_figure = CLAIMS[claim]["baselines"][0], "figure" in CLAIMS[claim]
+    judged = [CLAIMS[claim]["arm"], *(whole.questions.also_judged if has_figure else [])]
+    require(arm in judged, f"The profile {whole.name} judges {claim} only for {', '.join(judged)}.")
+    # By benchmark and setting, so that an ablation goes with the runs that it is compared with.
+    places = defaultdict(list)
+    for planned in (planned for plans in whole.plans.values() for planned in plans):
+        run = planned.run
+        places[run.kind.name, run.kind.setting(str(run.start), run.finish)].append(planned)
+    testing = [place for place, plans in places.items() if {arm, baseline} <= {one.run.arm_name for one in plans}]
+    require(testing, f"The profile {whole.name} does not run both {arm} and {baseline}.")
+    names = dict.fromkeys(name for place in testing for name in place)
     require(
-        choice.setting in (None, *names),
-        f"The profile {whole.name} does not test {choice.claim} in {choice.setting!r}: choose one of "
-        f"{', '.join(names)}.",
+        setting in (None, *names),
+        f"The profile {whole.name} does not test {claim} in {setting!r}: choose one of {', '.join(names)}.",
     )
     # The oracle shows whether the paper's figure was within reach, so a claim with no figure has no use for it.
-    needed = pair | {"oracle"} if "figure" in claim else pair
+    needed = {arm, baseline, "oracle"} if has_figure else {arm, baseline}
     chosen: dict[str, dict[str, Planned]] = defaultdict(dict)  # by experiment, and then by the run's settings
-    for (experiment, setting), plans in places.items():
-        for planned in plans:
-            if choice.setting in (None, experiment, setting) and planned.run.arm_name in needed:
-                for seed in choice.seeds or [planned.run.seed]:
-                    run = replace(planned.run, seed=seed)
-                    chosen[experiment][repr(run)] = replace(planned, run=run)
+    for place in (place for place in testing if setting in (None, *place)):
+        for planned in (one for one in places[place] if one.run.arm_name in needed):
+            for run in (replace(planned.run, seed=seed) for seed in seeds or [planned.run.seed]):
+                chosen[place[0]][repr(run)] = replace(planned, run=run)
     return replace(
         whole,
         name=f"{whole.name}, one claim",
         options=replace(whole.options, skip_unavailable=False),
         plans={experiment: list(plans.values()) for experiment, plans in chosen.items()},
-        checksum=digest([whole.checksum, repr(choice)]),
     )
-
-
-def _by_place(profile: Profile) -> dict[tuple[str, str], list[Planned]]:
-    """By benchmark and setting, so that an ablation goes with the runs that it is compared with."""
-    places = defaultdict(list)
-    for plans in profile.plans.values():
-        for planned in plans:
-            run = planned.run
-            places[run.kind.name, run.kind.setting(str(run.start), run.finish)].append(planned)
-    return places
-
-
-def _judged(results: Results, choice: Choice, rerun: pd.DataFrame) -> pd.DataFrame:
-    """The rows of claims.csv that were asked for, in the places of the runs `rerun`."""
-    wanted = rerun[["experiment", "setting"]].drop_duplicates()
-    return claims.judge(results).merge(wanted.assign(claim=choice.claim, arm=choice.arm, baseline=choice.baseline))
-
-
-def _listed(seeds: set[int]) -> str:
-    return ", ".join(map(str, sorted(seeds)))

@@ -29,8 +29,6 @@ def _arrive(rules: bytes) -> SentArm:
 
 
 def ready_to_send(given: ArmLike) -> str | Arm:
-    if isinstance(given, str):
-        return given
     arm = find_arm(given)
     if arm.name in ARMS:
         return arm.name

@@ -24,6 +24,7 @@ ABLATED = "miniworld"  # the table whose settings [ablations] takes, so that the
 _AXES = {"starts": "start", "seeds": "seed", "folds": "fold", "arms": "arm"}
 _REPLAY = {field.name for field in fields(Replay)}
 _SETTINGS = {field.name for field in fields(Run)} - {"benchmark", "replay", *_AXES.values()} | _REPLAY
+FILES = ("tasks", "ratings", "weights")  # the settings that name one
 TUNABLE = {"learning_rate", *_REPLAY} - {"night_steps"}  # with these, arms still get the same programs and steps
 
 
@@ -35,17 +36,18 @@ class Planned:
 
 def plan(experiment: str, data: Table, folder: Path) -> list[Planned]:
     """`folder` is the profile's, where the files that it names are looked for."""
-    plans: list[Planned] = []
+    plans: dict[str, Planned] = {}  # by the run's settings, since two tables may share a run
     for table in tables(experiment, data):
         if table.get("arms") == []:
             continue
         if experiment == "ablations":
-            plans += _expand(ABLATED, _with_parents(table, tables(ABLATED, data)), folder)
+            own = list(_expand(ABLATED, _with_parents(table, tables(ABLATED, data)), folder))
         else:
-            plans += _expand(experiment, table, folder)
-    distinct = {repr(planned.run) for planned in plans}
-    require(len(distinct) == len(plans), f"[{experiment}] lists one start, arm, seed and fold twice")
-    return plans
+            own = list(_expand(experiment, table, folder))
+        distinct = {repr(planned.run): planned for planned in own}
+        require(len(distinct) == len(own), f"[{experiment}] lists one start, arm, seed and fold twice")
+        plans |= distinct
+    return list(plans.values())
 
 
 def tables(experiment: str, data: Table) -> list[Table]:
@@ -59,9 +61,9 @@ def _with_parents(ablations: Table, main: list[Table]) -> Table:
     check_keys(ablations, ["arms", "seeds", "starts"], "[ablations]")
     require(main, f"[ablations] takes its settings from [{ABLATED}], which is missing")
     require(isinstance(ablations.get("arms"), list), "[ablations] needs a list of arms")
-    arms = [str(arm) for arm in ablations["arms"]]
-    parents = [PARENT.get(arm, "cosmocore") for arm in arms]
-    return main[0] | ablations | {"arms": list(dict.fromkeys(parents + arms))}
+    arms = ablations["arms"]
+    parents = dict.fromkeys(PARENT.get(str(arm), "cosmocore") for arm in arms if arm not in PARENT.values())
+    return main[0] | ablations | {"arms": [*(parent for parent in parents if parent not in arms), *arms]}
 
 
 def _expand(benchmark: str, table: Table, folder: Path) -> Iterator[Planned]:
@@ -90,7 +92,7 @@ def _expand(benchmark: str, table: Table, folder: Path) -> Iterator[Planned]:
         arm = arm_name(cell["arm"])
         own = per_arm.get(PARENT.get(arm), {}) | per_arm.get(arm, {})  # an ablation takes its parent's settings
         settings = {key: value for key, value in table.items() if key in _SETTINGS} | own | cell
-        for key in ("tasks", "ratings", "weights"):
+        for key in FILES:
             if isinstance(settings.get(key), str):
                 settings[key] = str(folder / Path(settings[key]).expanduser())
         replay = {key: settings.pop(key) for key in _REPLAY & settings.keys()}

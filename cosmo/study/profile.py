@@ -1,19 +1,43 @@
-"""Reading a study's folder: its profile, which says what runs it makes, and its questions. See docs/commands.md."""
+"""Reading a study's folder: its profile, which says what runs it makes, and its questions. See docs/reproduce.md."""
 
 import json
 import tomllib
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
 
 from cosmo.errors import BadSettings, CosmoError, require
 from cosmo.host.ranges import MOST, Count, Weight
 from cosmo.store.files import digest
-from cosmo.study.plan import ABLATED, MOST_RUNS, Planned, Table, build, check_keys, located, plan, tables
-from cosmo.study.questions import STUDIES, Questions
+from cosmo.study.plan import MOST_RUNS, Planned, Table, build, check_keys, located, plan, tables
 from cosmo.tasks.benchmark import find_kind
 
+STUDIES = Path(__file__).parents[1] / "studies"
 BENCHMARKS = ("miniworld", "humaneval", "bigcodebench")  # the paper's
 EXPERIMENTS = ("miniworld", "ablations", "humaneval", "bigcodebench")  # each has a notebook of its own
+CHANGED = "experiment"  # the name of a profile that a call or a notebook has changed, so that it cannot pass for one
+
+
+class Question(BaseModel, extra="forbid"):
+    pairs: list[tuple[str, str]]  # each an arm and its baseline
+    asks: str = ""  # with this, the report answers it in words: yes if each arm is clearly better
+    starts: list[str] = []  # the answer is about these alone; by default all
+    practised: bool = False  # whether it is asked of practised tasks too
+    reach_paper_against: str = ""  # against this baseline, it must reach the paper's figure instead
+
+
+class Questions(BaseModel, extra="forbid"):
+    """What a study asks beyond the paper's claims: its `questions.toml`."""
+
+    also_judged: list[str] = []
+    questions: dict[str, Question] = {}
+    kept_policies: list[tuple[str, str]] = []  # each a setting and an arm, whose weights are published for one seed
+
+    @classmethod
+    def usual(cls) -> Self:
+        return cls(**_read(STUDIES / "controlled" / "questions.toml"))
 
 
 @dataclass(frozen=True)
@@ -28,8 +52,13 @@ class Profile:
     name: str
     options: Options
     plans: dict[str, list[Planned]]  # by experiment
-    checksum: str
-    questions: Questions | None = None
+    questions: Questions
+    data: Table  # its keys and tables, as they were given
+    folder: Path  # where the files that they name are looked for
+
+    @property
+    def checksum(self) -> str:
+        return digest(json.loads(json.dumps(self.data, default=str)))  # a call's tables may hold paths and arms
 
 
 def built_in() -> dict[str, Path]:
@@ -53,7 +82,7 @@ def load_profile(name: str) -> Profile:
     try:
         profile = make_profile(path.parent.name if is_folder else path.stem, _with_base(_read(path)), path.parent)
         reading = path.with_name("questions.toml")
-        questions = build(Questions, _read(reading)) if is_folder and reading.is_file() else None
+        questions = build(Questions, _read(reading)) if is_folder and reading.is_file() else profile.questions
     except (BadSettings, tomllib.TOMLDecodeError, UnicodeError) as error:
         raise CosmoError(f"{reading}: {error}") from None
     except RecursionError:
@@ -62,34 +91,18 @@ def load_profile(name: str) -> Profile:
 
 
 def make_profile(name: str, data: Table, folder: Path) -> Profile:
-    """From a profile's keys and tables. The files that they name are looked for in `folder`."""
-    own = {key: find_kind(located(key, folder)).name for key in data if ":" in key}
-    check_keys(data, [*EXPERIMENTS, *own, *(field.name for field in fields(Options))], "the profile")
-    names = {key: key for key in EXPERIMENTS} | own  # an experiment's name, by its table's
+    names = experiment_names(data, folder)
+    check_keys(data, [*names, *(field.name for field in fields(Options))], "the profile")
     require(len(set(names.values())) == len(names), "two of its benchmarks have one name")
     options = build(Options, {key: value for key, value in data.items() if key not in names})
     plans = {experiment: plan(key, data, folder) for key, experiment in names.items()}
     require(any(plans.values()), f"it has no experiment: add a table such as [{EXPERIMENTS[0]}]")
-    plain = json.loads(json.dumps(data, default=str))  # a call's tables may hold paths and arms
-    return Profile(name, options, plans, digest(plain))
+    return Profile(name, options, plans, Questions.usual(), data, folder)
 
 
-def table_of(profile: str, setting: str) -> tuple[str, Table]:
-    """The benchmark and the table with which a built-in profile runs a benchmark's name, or a start of Mini-World."""
-    require(profile in built_in(), f"There is no built-in profile {profile!r}: choose one of {', '.join(built_in())}.")
-    data, starts = _with_base(_read(built_in()[profile])), find_kind(ABLATED).starts
-    known = [*starts, *BENCHMARKS]
-    require(setting in known, f"There is no setting {setting!r}: choose one of {', '.join(known)}.")
-    benchmark = setting if setting in BENCHMARKS else ABLATED
-    by_start: dict[str, Table] = {}
-    for table in tables(benchmark, data):
-        for start in table.get("starts") or list(find_kind(benchmark).starts)[:1]:
-            by_start.setdefault(start, table | {"starts": [start]})
-    if setting in BENCHMARKS:
-        return benchmark, next(iter(by_start.values()), {})
-    # A start that the profile does not run takes the sizes of one with the same kind of policy, if there is any.
-    alike = next((table for start, table in by_start.items() if starts[start] == starts[setting]), {})
-    return benchmark, by_start.get(setting, alike) | {"starts": [setting]}
+def experiment_names(data: Table, folder: Path) -> dict[str, str]:
+    """By their tables' names, which differ for a user's benchmark."""
+    return {key: key for key in EXPERIMENTS} | {key: find_kind(located(key, folder)).name for key in data if ":" in key}
 
 
 def _read(path: Path) -> Table:

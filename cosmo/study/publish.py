@@ -5,7 +5,6 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cosmo.arms import PARENT
 from cosmo.errors import require
@@ -15,12 +14,12 @@ from cosmo.run.record import RECORD, Record, is_finished
 from cosmo.run.settings import Run, Tasks
 from cosmo.store.files import exclusive, read_json, write_json, write_text
 from cosmo.store.records import read_records
-from cosmo.study import claims, tables
-from cosmo.study.experiments import Study
-from cosmo.study.profile import BENCHMARKS
-from cosmo.study.prose import answer
-from cosmo.study.questions import Questions
-from cosmo.study.results import Results, spark_path
+from cosmo.study import summary, tables
+from cosmo.study.claims import main_rows
+from cosmo.study.plan import Planned
+from cosmo.study.profile import BENCHMARKS, Questions
+from cosmo.study.results import Results, read_manifests
+from cosmo.study.runner import Study, write_manifests
 from cosmo.tasks.benchmark import Benchmark
 
 KEPT_SEED = 0  # its Mini-World samples are kept and regraded, and its main arms' episodes kept for browsing
@@ -28,7 +27,7 @@ KEPT_SEED = 0  # its Mini-World samples are kept and regraded, and its main arms
 
 def published_folder(study: Study) -> Path:
     name = study.profile.name
-    return Path("results", "published" if name == "standard" else f"published-{name}")
+    return Path("results", "published" if name == "controlled" else f"published-{name}")
 
 
 def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[str], seeds: Sequence[int]) -> None:
@@ -38,14 +37,20 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
     """
     require(set(benchmarks) <= set(BENCHMARKS), f"the benchmarks are {', '.join(BENCHMARKS)}")
     blocks: dict[tuple[str, str | None, int], dict[str, Run]] = {}
-    listed: dict[str, dict[str, str]] = {}
+    listed: dict[str, dict[str, Planned]] = {}
     for experiment, plans in study.profile.plans.items():
         if plans and (not benchmarks or plans[0].run.benchmark in benchmarks):
             for name, planned in study.named(experiment).items():
                 run = planned.run
-                listed.setdefault(experiment, {})[name] = planned.variant
+                listed.setdefault(experiment, {})[name] = planned
                 if (not starts or run.start in starts) and (not seeds or run.seed in seeds):
                     blocks.setdefault((run.benchmark, run.start, run.seed), {})[name] = run
+    stored = read_manifests(to)
+    # Without its own runs' names in view, publishing would drop them from the study and mix two trainers' results.
+    require(
+        all(stored[name].runs.keys() <= listed[name].keys() for name in listed.keys() & stored.keys()),
+        f"{to} holds runs that other code or settings made. To replace that study, delete the folder first.",
+    )
     waiting = [blocks[key] for key in sorted(blocks, key=lambda key: key[2])]
     waiting = [block for block in waiting if not all(is_finished(to / "runs" / name) for name in block)]
 
@@ -53,11 +58,13 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
         for block in [block for block in waiting if all(is_finished(study.out / "runs" / name) for name in block)]:
             waiting.remove(block)
             for name, run in block.items():
-                _keep(run, study.out / "runs" / name, to / "runs" / name, study.profile.questions or Questions())
+                _keep(run, study.out / "runs" / name, to / "runs" / name, study.profile.questions)
         for experiment in study.profile.plans:
-            if experiment in listed or not (to / "experiments" / f"{experiment}.json").exists():
-                runs = listed.get(experiment, {}).items()
-                study.write_manifest(experiment, {n: v for n, v in runs if is_finished(to / "runs" / n)}, to)
+            if experiment in listed or experiment not in stored:
+                kept = {
+                    name: one for name, one in listed.get(experiment, {}).items() if is_finished(to / "runs" / name)
+                }
+                write_manifests(to, {experiment: study.manifest(experiment, kept)})
 
     with exclusive(study.out):
         keep_finished()
@@ -84,8 +91,8 @@ def _keep(run: Run, source: Path, target: Path, asked: Questions) -> None:
 
 def regrade(out: Path) -> None:
     """Grade the kept samples again on Apache Spark, and store how often the engines agree."""
-    path = spark_path(out)
-    agreement: Any = read_json(path) if path.exists() else {"format": 1, "runs": {}}
+    path = out / "spark.json"
+    agreement = read_json(path) if path.exists() else {"format": 1, "runs": {}}
     todo = [file for file in sorted(out.glob("runs/*/samples.jsonl.gz")) if file.parent.name not in agreement["runs"]]
     if not todo:
         return
@@ -106,16 +113,12 @@ def regrade(out: Path) -> None:
 
 
 def readme_blocks(results: Results) -> dict[str, str]:
-    """The README's computed passages, by the name of the comment that marks each. The controlled study leads."""
-    said = answer.in_full(results, claims.judge(results))
-    if results.profile != "controlled":
-        return {f"{results.profile} answer": f"{said}\n"}
-    return {"answer": f"**What we found.** {said}\n", "claims": readme_block(results)}
-
-
-def readme_block(results: Results) -> str:
-    judged = claims.judge(results)
-    return f"{answer.rule(judged)}\n\n{tables.markdown(answer.headline_table(judged))}"
+    """The README's computed passages, by the name of the comment that marks each."""
+    rows = (
+        main_rows(results.claims).query("claim == 'hallucination'").sort_values("tasks", ascending=False, kind="stable")
+    )
+    table = summary.verdict_table(rows).drop(columns="Claim").replace(" failing programs", "", regex=True)
+    return {"answer": f"**What we found.** {summary.answer(results)}\n", "claims": tables.markdown(table)}
 
 
 def update_readme(readme: Path, results: Results) -> None:

@@ -1,69 +1,115 @@
-"""`make reproduce` and `make figures`."""
+"""`make reproduce` and `make figures`: papermill over the notebooks, which make the runs, tables and figures."""
 
+import html
 import shutil
-import textwrap
+import tempfile
 from pathlib import Path
 
-from cosmo.errors import CosmoError
-from cosmo.store.files import exclusive
-from cosmo.study import claims
-from cosmo.study.experiments import Study
-from cosmo.study.notebooks import NOTEBOOKS, execute
-from cosmo.study.profile import EXPERIMENTS, built_in, profile_path
+import nbformat
+from nbformat import NotebookNode
+
+from cosmo.store.files import exclusive, write_text
+from cosmo.study import summary
+from cosmo.study.notebooks import LIVE, NOTEBOOKS, Job, execute
+from cosmo.study.profile import EXPERIMENTS, built_in, load_profile, profile_path
 from cosmo.study.publish import update_readme
-from cosmo.study.report import outputs, write_report
-from cosmo.study.results import Results, manifest_path
-from cosmo.study.summary import summary
+from cosmo.study.results import PUBLISHED, Results, figures_of, read_manifests
+from cosmo.study.runner import Study, write_manifests
+
+#: Those that begin with a warm-up alternate with those that do not, so that some run can always use the cores.
+_ORDER = ("humaneval", "miniworld", "bigcodebench", "ablations")
+_STYLE = """body { font: 16px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 1.5rem auto; padding: 0 1rem }
+h1 { font-size: 1.6rem; margin-top: 3rem } img { max-width: 100% } .anchor-link { display: none }
+table { border-collapse: collapse; font-size: 14px; margin: 1rem 0; display: block; overflow-x: auto }
+th, td { padding: .25rem .6rem; border-bottom: 1px solid #ddd }"""
 
 
 def reproduce(profile: str, out: Path | None) -> str:
     study = Study(profile, out)
-    parameters = {"profile": profile if profile in built_in() else str(profile_path(profile)), "out": str(study.out)}
-    names = (*study.profile.plans, "report")
     study.check()
+    parameters = {"profile": profile if profile in built_in() else str(profile_path(profile)), "out": str(study.out)}
+    names = [*_ORDER, *(name for name in study.profile.plans if name not in EXPERIMENTS)]
     with exclusive(study.out):
-        # What sums up an earlier study is put aside, so that a failure neither loses it nor leaves it looking new.
-        previous = study.out / "previous"
-        previous.mkdir(exist_ok=True)
-        stale = outputs(study.out, study.figures) + [study.out / f"{name}.ipynb" for name in names]
-        for old in [*stale, *study.out.glob("experiments/*.json")]:
-            if old.exists():
-                shutil.move(old, previous / old.name)
-        study.make_all()  # the notebooks then find their runs finished
-        for name in names:
-            if name in (*EXPERIMENTS, "report"):
-                execute(NOTEBOOKS / f"{name}.ipynb", study.out / f"{name}.ipynb", parameters)
-            else:
-                execute(
-                    NOTEBOOKS / "own_benchmark.ipynb", study.out / f"{name}.ipynb", parameters | {"experiment": name}
-                )
-        shutil.rmtree(previous)
-        return _closing_words(study, study.results())
+        put_aside = _put_aside(study, names)
+        done = dict(zip(names, execute([_job(name, study.out, parameters) for name in names]), strict=True))
+        (report,) = execute([_job("report", study.out, parameters)])
+        _write_page([report, *(done[name] for name in study.profile.plans)], study.out)
+        for kept, place in put_aside.items():
+            if place.exists():
+                kept.unlink()
+        if not any((study.out / "previous").iterdir()):
+            (study.out / "previous").rmdir()
+    return _closing_words(Results(study.out))
 
 
 def redraw(profile: str | None, out: Path | None) -> str:
-    """With neither named: the published studies, and the default profile's results if there are any."""
+    """With neither named: the published study, and the default profile's results if there are any."""
     if not (profile or out):
-        usual = {"published": "standard", "published-controlled": "controlled", "quick": "quick"}
-        found = [name for name in usual if Path("results", name).exists()] or ["quick"]
-        return "\n".join(redraw(usual[name], Path("results", name)) for name in found)
-    study = Study(profile or "quick", out)
-    if not any(manifest_path(study.out, name).exists() for name in EXPERIMENTS):
-        raise CosmoError(f"{study.out} holds no results. Run `make reproduce` first, or name their folder with OUT.")
-    with exclusive(study.out):
-        results = Results(study.out)
-        results.questions = study.profile.questions or results.questions  # they may have been edited since
-        write_report(results, study.figures)
-        out = study.out.resolve()
-        if out.parent.name == "results" and out.name.startswith("published"):
-            update_readme(out.parents[1] / "README.md", results)
-    return _closing_words(study, results)
+        found = [folder for folder in (Path("results/published"), Path("results/quick")) if folder.exists()]
+        return "\n".join(redraw(None, folder) for folder in found or [Path("results/quick")])
+    out = out or Study(str(profile)).out
+    results, manifests = Results(out), read_manifests(out)
+    names = ["report", *(name for name, manifest in manifests.items() if manifest.runs)]
+    with exclusive(out), tempfile.TemporaryDirectory() as scratch:
+        if profile:  # its questions may have been edited since
+            asked = {"questions": load_profile(profile).questions}
+            write_manifests(out, {name: one.model_copy(update=asked) for name, one in manifests.items()})
+        _write_page(execute([_job(name, Path(scratch), {"published": str(out)}, live=False) for name in names]), out)
+        if out.resolve().parts[-2:] == ("results", "published"):
+            update_readme(out.resolve().parents[1] / "README.md", results)
+    return _closing_words(Results(out))
 
 
-def _closing_words(study: Study, results: Results) -> str:
-    judged = claims.judge(results)
-    paragraphs = [textwrap.fill(text, 118, subsequent_indent="  ") for text in summary(results, judged)]
-    paragraphs.append(f"Open {study.out / 'report.html'} for all the tables and figures.")
-    paragraphs.append(f"The figures are also in {study.figures}.")
-    table = f"The paper's claims, on the profile {results.label}:\n\n{claims.as_text(judged)}"
-    return "\n".join(["", table, "", *paragraphs])
+def _job(name: str, folder: Path, parameters: dict[str, str], live: bool = True) -> Job:
+    if name in (*EXPERIMENTS, "report"):
+        return Job(NOTEBOOKS / f"{name}.ipynb", folder / f"{name}.ipynb", parameters, live)
+    return Job(NOTEBOOKS / "own_benchmark.ipynb", folder / f"{name}.ipynb", parameters | {"benchmark": name}, live)
+
+
+def _put_aside(study: Study, notebooks: list[str]) -> dict[Path, Path]:
+    """What sums up an earlier study moves to `previous`, so that a failure neither loses it nor leaves it looking new.
+
+    Returns where each file was, by where it is now.
+    """
+    out, figures = study.out, figures_of(study.out, study.profile.name)
+    files = [out / f"{name}.csv" for name in ("runs", "claims", "comparisons", "readings")]
+    files += [out / "report.html", *(out / f"{name}.ipynb" for name in ("report", *notebooks))]
+    files += out.glob("experiments/*.json")
+    for kind, twin in {".pdf": ".png", ".tex": ".md"}.items():  # the notebooks save each in two forms
+        files += [form for path in figures.glob(f"*{kind}") for form in (path, path.with_suffix(twin))]
+    (out / "previous").mkdir(exist_ok=True)
+    places = {out / "previous" / path.name: path for path in files}
+    for kept, path in places.items():
+        if path.exists():
+            shutil.move(path, kept)
+    return {kept: path for kept, path in places.items() if kept.exists()}
+
+
+def _write_page(notebooks: list[NotebookNode], out: Path) -> None:
+    """report.html: what the notebooks show, without their code."""
+    from nbconvert import HTMLExporter
+
+    cells = [cell for notebook in notebooks for cell in notebook.cells if LIVE not in cell.metadata.get("tags", ())]
+    for number, cell in enumerate(cells):
+        cell.id = str(number)
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.output_type != "stream"]
+    exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
+    body, _ = exporter.from_notebook_node(nbformat.v4.new_notebook(cells=cells))
+    title = html.escape(cells[0].source.partition("\n")[0].lstrip("# "))
+    head = f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
+    write_text(out / "report.html", f"{head}\n{body}\n</html>\n")
+
+
+def _closing_words(results: Results) -> str:
+    parts = [f"The paper's claims, on the study {results.label}. Above zero is better:"]
+    parts += [summary.effect_table(results.claims), summary.notes(results, results.claims)]
+    if results.out.resolve() != PUBLISHED.resolve():
+        parts += [
+            f"Your runs: {summary.answer(results)}",
+            f"The published study: {summary.finding(Results(PUBLISHED))}",
+        ]
+    else:
+        parts.append(summary.answer(results))
+    parts.append(f"Open {results.out / 'report.html'} for all the tables and figures, which are in {results.figures}.")
+    return "\n" + summary.as_text(*parts)

@@ -1,47 +1,48 @@
-"""Reading a results folder into tables. Nothing here needs torch."""
+"""Reading a results folder as data frames. Nothing here needs torch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from cosmo.arms import MAIN_ARMS, PARENT
-from cosmo.errors import CosmoError
-from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
+from cosmo.arms import ARMS, MAIN_ARMS, PARENT
+from cosmo.errors import CosmoError, require
+from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES, REPAIR_TRIES
 from cosmo.run.record import FORMAT, Record
 from cosmo.store.files import read_json, shipped
 from cosmo.store.records import read_records
-from cosmo.study.profile import EXPERIMENTS
-from cosmo.study.questions import Questions, usual_questions
+from cosmo.study import words
+from cosmo.study.claims import judge
+from cosmo.study.comparisons import GROUP, Group, compare, readings
+from cosmo.study.profile import CHANGED, EXPERIMENTS, Question, Questions
 from cosmo.study.variants import label_unlike
-from cosmo.tasks.benchmark import place
 
-GROUP = ["experiment", "start", "variant", "setting"]  # runs that agree in these are compared
+PUBLISHED = shipped("results/published")
 RUN_COLUMNS = [
     *("experiment", "start", "arm", "seed", "executions", "optimizer_steps", "hallucination_rate", "pass_at_1"),
     *("failed_repairs", "seconds", "variant", "fold", "start_hallucination_rate", "hallucination_area"),
     *("executions_to_halve", "failed_resamples", "pass_at_k", "entropy", "distinct_unsolved", "calibration_error"),
     *("dream_episodes", "pruned_episodes", "buffer_size", "zero_gradient_share", "replay_ratio", "replay_weight"),
     *("tagger_accuracy", "blind_tagger_accuracy", "trainer_seconds", "held_out_tasks", "left_out_tasks", "samples"),
-    *("repairs", "isolation", "start_checksum", "run"),
-    *(
-        "setting",
-        "practised_rate",
-        "failed_wrong_feedback",
-        "visits_to_fix",
-        "repeated_failures",
-        "start_practised_rate",
-    ),
-    *("broken_rate", "invented_rate", "practised_broken_rate", "practised_invented_rate"),
-    *("whole_pass_at_1", "start_whole_pass_at_1"),
+    *("repairs", "isolation", "start_checksum", "run", "setting", "practised_rate", "failed_wrong_feedback"),
+    *("visits_to_fix", "repeated_failures", "start_practised_rate", "broken_rate", "invented_rate"),
+    *("practised_broken_rate", "practised_invented_rate", "whole_pass_at_1", "start_whole_pass_at_1"),
+    *("start_pass_at_1", "learner", "model", "where"),
 ]
-PUBLISHED = shipped("results/published")  # the study `standard`
-CONTROLLED = shipped("results/published-controlled")
+# Stored folders may hold runs of `cosmocore-plus`, which the kit no longer has. These keep their tables whole.
+_PLUS = "cosmocore-plus"
+_PLUS_ABLATIONS = [f"plus-no-{part}" for part in ("ageing", "pairing", "branching", "repairs", "retention")]
+_PARENT = PARENT | dict.fromkeys([*_PLUS_ABLATIONS, "uniform-nonzero-plus", "success-plus"], _PLUS)
+_ASKED_OF_PLUS = Questions(
+    also_judged=[_PLUS],
+    questions=Questions.usual().questions
+    | {"target": Question(pairs=[(_PLUS, rival) for rival in ("uniform", "success", "uniform-nonzero")])},
+)
 
 
 class Manifest(BaseModel):
@@ -53,21 +54,21 @@ class Manifest(BaseModel):
     planned: int
     runs: dict[str, str]  # each finished run's variant, by the name of its folder
     not_run: str = ""  # the reason
-    questions: Questions | None = None  # where the study has its own
+    questions: Questions = _ASKED_OF_PLUS  # only a folder from the days of that arm names none
 
-    @classmethod
-    def read(cls, path: Path) -> Self:
+
+def read_manifests(out: Path) -> dict[str, Manifest]:
+    """By experiment, with the paper's first."""
+    found = {}
+    for path in sorted(out.glob("experiments/[!.]*.json")):
         try:
             stored = read_json(path)
             if stored["format"] > FORMAT:
                 raise CosmoError(f"{path} has format {stored['format']}, from a later release. Upgrade the kit.")
-            return cls.model_validate(stored)
+            found[path.stem] = Manifest.model_validate(stored)
         except (ValueError, KeyError, TypeError):
             raise CosmoError(f"{path} is damaged. `make reproduce` writes it again, and keeps the runs.") from None
-
-
-def spark_path(out: Path) -> Path:
-    return out / "spark.json"
+    return {name: found[name] for name in (*EXPERIMENTS, *found) if name in found}
 
 
 def read_episodes(run: Path) -> pd.DataFrame:
@@ -79,102 +80,126 @@ def read_episodes(run: Path) -> pd.DataFrame:
     return episodes
 
 
-def manifest_path(out: Path, experiment: str) -> Path:
-    return out / "experiments" / f"{experiment}.json"
+def project() -> Path:
+    """The working directory, or the one above it for a notebook opened in `notebooks/`."""
+    return Path("..") if Path.cwd().name == "notebooks" else Path()
+
+
+def figures_of(out: Path, profile: str) -> Path:
+    """paper_figures/<name> for the study in results/<name>. Any other folder holds its own figures."""
+    folder = out.resolve()
+    if folder == PUBLISHED.resolve():  # which may lie inside the installed package
+        return project() / "paper_figures"
+    if folder.parent.name != "results" or profile == CHANGED:
+        return out / "figures"
+    return folder.parents[1] / "paper_figures" / ("" if folder.name == "published" else folder.name)
 
 
 class Results:
-    """The runs that the experiments' manifests name. Other folders under `runs` are from other settings."""
+    """The runs of a results folder, or of some of its experiments. In every frame, `where` names the setting in words.
 
-    def __init__(self, out: Path, experiments: Sequence[str] = (), checksum: str | None = None) -> None:
-        self.out, self.profile, self.questions = out, "", usual_questions()
-        self.records: dict[str, Record] = {}  # by folder name
-        self.variants: dict[str, str] = {}  # by folder name
-        self.not_run: dict[str, str] = {}  # the reason, by experiment
-        self.unfinished: dict[str, str] = {}  # how many runs are made, by experiment
-        stored = [path.stem for path in sorted(out.glob("experiments/[!.]*.json"))]
-        for experiment in experiments or dict.fromkeys([*EXPERIMENTS, *stored]):
-            path = manifest_path(out, experiment)
-            manifest = Manifest.read(path) if path.exists() else None
-            if manifest and checksum in (None, manifest.checksum):
-                self._add(experiment, manifest)
-            else:
-                self.not_run[experiment] = "Its notebook has not been run to the end with this profile."
+    Other folders under `runs` are from other settings, and are left out.
+    """
 
-    def _add(self, experiment: str, manifest: Manifest) -> None:
-        self.profile, self.questions = manifest.profile, manifest.questions or self.questions
-        if not manifest.not_run and len(manifest.runs) < manifest.planned:
-            self.unfinished[experiment] = f"{len(manifest.runs)} of {manifest.planned}"
-        if not manifest.runs:
-            self.not_run[experiment] = manifest.not_run or f"The runs under [{experiment}] have not been made yet."
-        self.variants |= manifest.runs
-        self.records |= {name: Record.read(self.out / "runs" / name) for name in manifest.runs}
-
-    @cached_property
-    def runs(self) -> pd.DataFrame:
-        """A row for each run: runs.csv."""
-        variants = label_unlike(self.records, self.variants)
-        rows = [_row(record) | {"run": name, "variant": variants[name]} for name, record in self.records.items()]
-        return pd.DataFrame(rows, columns=RUN_COLUMNS)
-
-    @property
-    def exists(self) -> bool:
-        """Whether any experiment has got to its end, even if only to find that it could not run."""
-        return bool(self.profile)
+    def __init__(self, out: str | Path, *experiments: str, manifests: dict[str, Manifest] | None = None) -> None:
+        self.out = Path(out).expanduser()
+        if manifests is None:
+            manifests = read_manifests(self.out)
+            require(manifests, f"{self.out} holds no results. Run `make reproduce` first, or name their folder.")
+        self.profile = next((one.profile for one in manifests.values()), "")
+        self.questions = next((one.questions for one in manifests.values()), Questions())
+        self.figures = figures_of(self.out, self.profile)
+        chosen = {name: one for name, one in manifests.items() if name in experiments or not experiments}
+        self.variants = {run: variant for one in chosen.values() for run, variant in one.runs.items()}
+        self.records = {run: Record.read(self.out / "runs" / run) for run in self.variants}
+        self.not_run = {  # the reason, by experiment
+            name: (chosen[name].not_run if name in chosen else "") or "Its runs have not been made with this profile."
+            for name in experiments or (*EXPERIMENTS, *chosen)
+            if name not in chosen or not chosen[name].runs
+        }
+        self.unfinished = any(len(one.runs) < one.planned and not one.not_run for one in chosen.values())
 
     @property
     def label(self) -> str:
         return f"{self.profile}, unfinished" if self.unfinished else self.profile
 
-    def groups(self, ablations: bool = True) -> list[tuple[tuple[Any, ...], pd.DataFrame]]:
-        runs = self.runs if ablations else self.runs[~self.runs["arm"].isin(list(PARENT))]
-        order = list(dict.fromkeys(["untrained", *MAIN_ARMS, *PARENT, *runs["arm"]]))  # a user's arms come last
-        return [
-            (key, own.sort_values("arm", key=lambda arms: arms.map(order.index), kind="stable"))
-            for key, own in runs.groupby(GROUP, sort=False)
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run."""
+        variants = label_unlike(self.records, self.variants)
+        rows = [_row(record, variants[name]) | {"run": name} for name, record in self.records.items()]
+        return pd.DataFrame(rows, columns=RUN_COLUMNS)
+
+    @property
+    def arms(self) -> list[str]:
+        return list(self.runs["arm"].unique())
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return [Group(runs, self.records) for _, runs in self.runs.groupby(GROUP, sort=False)]
+
+    @cached_property
+    def claims(self) -> pd.DataFrame:
+        """Each of the paper's claims, with its verdict."""
+        return judge(self.groups, self.questions.also_judged, self.not_run)
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """The study's own questions; then each ablation against its parent, and a user's arm against every other."""
+        asked = [(name, one.pairs, one.practised) for name, one in self.questions.questions.items()]
+        own = [arm for arm in self.arms if arm not in ("untrained", _PLUS, *ARMS, *_PARENT)]
+        rivals = [(arm, rival) for place, arm in enumerate(own) for rival in (*MAIN_ARMS, _PLUS, *own[:place])]
+        return compare(self.groups, [*asked, ("ablation", list(_PARENT.items()), False), ("own arm", rivals, False)])
+
+    def against(self, baseline: str) -> pd.DataFrame:
+        """Each other arm's relative improvement on this one, as a fraction, with its 95% interval."""
+        require(baseline in self.arms, f"{baseline!r} was not run: choose one of {', '.join(self.arms)}")
+        pairs = [(arm, baseline) for arm in self.arms if arm != baseline]
+        table = compare(self.groups, [("", pairs, True)])
+        return table.assign(measure=table["metric"]).drop(columns="question")
+
+    @cached_property
+    def readings(self) -> pd.DataFrame:
+        """Of the ablations only `five-times` is a reading of the paper, since "five-fold" may mean that."""
+        arms = [arm for arm in self.arms if arm not in ("untrained", *_PARENT) or arm == "five-times"]
+        return readings(self.groups, arms)
+
+    def series(self, name: Literal["curve", "practised", "visits", "trace"]) -> pd.DataFrame:
+        """A row for each run and point: of its scores on new or on practised tasks, its visits, or its buffer."""
+        points = [
+            {"run": run, **dict(point)} for run, record in self.records.items() for point in getattr(record, name)
         ]
+        table = pd.DataFrame(points) if points else pd.DataFrame(columns=["run"])
+        return self.runs[["where", "arm", "seed", "run"]].merge(table, on="run")
 
-    def points(self, runs: pd.DataFrame, series: str) -> pd.DataFrame:
-        """These runs' `curve`, `practised`, `visits` or `trace`, end to end."""
-        records = [self.records[name] for name in runs["run"]]
-        return pd.DataFrame({"seed": record.settings.seed, **point} for record in records for point in record[series])
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """The learning curves: a row for each run, kind of task, and time that it was scored."""
+        kinds = {"practised": self.series("practised"), "new": self.series("curve")}
+        scored = [
+            points.assign(tasks=tasks).dropna(axis=1, how="all") for tasks, points in kinds.items() if len(points)
+        ]
+        return pd.concat(scored, ignore_index=True) if scored else pd.DataFrame()
 
-    def has_episodes(self, name: str) -> bool:
-        return self.records[name].counts.executions > 0 and (self.out / "runs" / name / "episodes.jsonl.gz").exists()
-
-    def spark(self) -> pd.DataFrame:
-        """The two engines' agreement, where `cosmo publish` has measured it."""
-        counts = read_json(spark_path(self.out))["runs"] if spark_path(self.out).exists() else {}
-        return pd.DataFrame(
-            {"where": place(*key), "arm": arm, **counts[name]}
-            for key, runs in self.groups()
-            for arm, name in zip(runs["arm"], runs["run"], strict=True)
-            if name in counts
-        )
-
-    def summary(self) -> pd.DataFrame:
-        """Each arm's means over its runs."""
-        means = ["start_hallucination_rate", "hallucination_rate", "pass_at_1", "failed_repairs", "failed_resamples"]
-        means += [name for name in ("practised_rate", "visits_to_fix") if self.runs[name].notna().any()]
-        columns = {"runs": ("run", "size"), "tasks_per_run": ("held_out_tasks", "mean")}
-        table = self.runs.groupby([*GROUP, "arm"], sort=False).agg(
-            **columns, **{name: (name, "mean") for name in means}
-        )
-        table = table.reset_index().rename_axis(columns="pass_at_1 is greedy, the rest sampled")
-        return table if table["variant"].any() else table.drop(columns="variant")
+    @cached_property
+    def repairs(self) -> pd.DataFrame:
+        """For each run, measure of repair and try, the share of its failing programs that are fixed by then."""
+        rows = [
+            (run, measure, number, fmean(failed < number for failed in record.by_task[measure].values()))
+            for measure in ("failed_repairs", "failed_resamples", "failed_wrong_feedback")
+            for run, record in self.records.items()
+            if record.by_task.get(measure)
+            for number in range(1, REPAIR_TRIES + 1)
+        ]
+        table = pd.DataFrame(rows, columns=["run", "measure", "try", "fixed"])
+        return self.runs[["where", "arm", "seed", "run"]].merge(table, on="run")
 
     def left_out(self) -> pd.DataFrame:
         reasons = {task: reason for record in self.records.values() for task, reason in record.left_out.items()}
         return pd.DataFrame(reasons.items(), columns=["task_id", "reason"])
 
 
-def published_beside(results: Results) -> list[Results]:
-    """The published studies that a user's own results are compared with. One of those is compared with none."""
-    folders = [PUBLISHED.resolve(), CONTROLLED.resolve()]
-    return [] if results.out.resolve() in folders else [study for study in map(Results, folders) if study.records]
-
-
-def _row(record: Record) -> dict[str, Any]:
+def _row(record: Record, variant: str) -> dict[str, Any]:
     rates, spent = [point.hallucination_rate for point in record.curve], [point.executions for point in record.curve]
     halved = [executions for executions, rate in zip(spent, rates, strict=True) if executions and rate <= rates[0] / 2]
     row: dict[str, Any] = dict(record.trace[-1]) if record.trace else {}
@@ -188,9 +213,14 @@ def _row(record: Record) -> dict[str, Any]:
     row |= {
         "experiment": record.about.experiment,
         "setting": record.about.setting,
+        "variant": variant,
+        "where": words.setting(record.about.experiment, record.settings.start, variant, record.about.setting),
+        "learner": "group",  # an episode's advantage is its reward less its group's mean
+        "model": record.settings.model or "",
         "start_practised_rate": record.practised[0].hallucination_rate if record.practised else None,
         "fold": record.settings.fold if record.about.has_folds else None,
         "start_hallucination_rate": rates[0],
+        "start_pass_at_1": record.before.pass_at_1,
         "hallucination_area": np.trapezoid(rates, spent) / spent[-1] if spent[-1] else rates[0],
         "executions_to_halve": min(halved, default=None),
         "distinct_unsolved": _mean(point.distinct_unsolved for point in record.curve[1:]),

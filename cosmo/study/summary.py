@@ -1,73 +1,186 @@
-"""A study in a few plain sentences: what was run, what it found, and how that compares with the published one."""
+"""Results as people read them. The README, the notebooks and the commands share this, so they tell one story."""
 
 import math
-from typing import Any
+import textwrap
 
 import pandas as pd
 
-from cosmo.study import claims
-from cosmo.study.prose.words import change, counted
-from cosmo.study.results import Results, published_beside
+from cosmo.study import words
+from cosmo.study.claims import CLAIMS, CLEAR_GAIN, main_rows, starved_queue
+from cosmo.study.results import Results
+from cosmo.study.stats import MIN_SEEDS, margin
 
-_MEANING = {
-    "reproduced": "That reproduces the paper's figure.",
-    "smaller effect": "That is a real gain, but smaller than the paper's.",
-    "not reproduced": "That does not reproduce the paper's figure.",
-    "inconclusive": "That is inconclusive.",
-}
+FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
+TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the method got to act
+WIDTH = 118
 
 
-def summary(results: Results, judged: pd.DataFrame) -> list[str]:
-    """A paragraph each. They are about the paper's main claim; the table has the others."""
-    runs, paper = results.runs, claims.CLAIMS["hallucination"]
-    if runs.empty:
-        return ["Nothing was run."]
-    places = "; ".join(dict.fromkeys(claims.where(row) for row in runs.itertuples()))
-    paragraphs = [
-        f"What was run: {len(runs)} training runs of {', '.join(runs['arm'].unique())}, on: {places}.",
-        f"The paper reports {paper['figure']:.0%} fewer failing programs from its method (cosmocore). Here it is "
-        "compared with replaying at random (uniform), on new tasks and, where measured, on those that it practised.",
-        *dict.fromkeys(map(_found, _main_rows(judged).itertuples())),  # `not testable` is said once
-    ]
-    if (runs["setting"] == "finish").any():
-        paragraphs.insert(1, '"Last lines" means that the model was given most of each solution, and wrote its end.')
-    if (_main_rows(judged)["unit"] == "tasks").any():
-        paragraphs.append(
-            "An interval over tasks leaves out the luck of the seed, so another seed may fall outside it."
+def headline_rows(claims: pd.DataFrame) -> pd.DataFrame:
+    """What the answer rests on: the paper's two figures, on practised tasks where those were scored."""
+    rows = main_rows(claims).dropna(subset="paper")
+    rows = rows[rows["verdict"].isin(TESTED)]
+    practised = rows[rows["tasks"] == "practised"]
+    return practised if len(practised) else rows
+
+
+def finding(results: Results) -> str:
+    """The verdict and the two measurements."""
+    every, rows = main_rows(results.claims).dropna(subset="paper"), headline_rows(results.claims)
+    if not every["n"].any():
+        return "These runs do not compare the paper's method with replaying at random."
+    if rows.empty:
+        return "These runs say nothing about the paper: the model passed or learned too little to test its method."
+    reproduced = every[every["verdict"] == "reproduced"]
+    said = ["We did not reproduce the paper's figures."]
+    if len(reproduced):
+        places = (f"{_title(row).lower()} on {row['where']}, {row['tasks']} tasks" for _, row in reproduced.iterrows())
+        said = [f"We reproduced the paper's figure for {'; '.join(places)}."]
+    elif (rows["verdict"] == "inconclusive").all():
+        said = ["These runs are too few to settle the paper's claims."]
+    fewer, faster = (rows[rows["claim"] == name]["estimate"].dropna() for name in ("hallucination", "self_correction"))
+    if len(fewer):
+        gain = _range(fewer, FEWER) if fewer.any() else "as many"
+        said.append(f"Compared with replaying at random, its method gave {gain} failing programs,")
+        said.append(f"where the paper reports {FEWER:.0%} fewer.")
+    if len(faster):
+        gain = _range(faster, FASTER, "faster", "slower") if faster.any() else "no faster"
+        said.append(f"Self-correction was {gain}, where the paper reports {FASTER:.0%} faster.")
+    return " ".join(said)
+
+
+def answer(results: Results) -> str:
+    """The finding, with what it cannot be read without."""
+    rows, said = headline_rows(results.claims), [finding(results)]
+    if len(rows):
+        practised = (rows["tasks"] == "practised").all()
+        said.append(f"These scores are on {'tasks practised in training' if practised else 'tasks new to the model'}.")
+        room = rows[rows["claim"] == "hallucination"]["oracle"].dropna()
+        if room.any():
+            said.append(f"There, a model that was shown the right answers had {_range(room, FEWER)} failures.")
+        else:
+            said.append("These runs do not show that any method could have reached the paper's figures.")
+        sizes = words.listed(words.MODELS.get(model, model) for model in results.runs["model"].unique())
+        said.append(f"We had only the paper's abstract, and our models are small: {sizes}.")
+    if results.unfinished:
+        said.append("These figures are interim: the study is unfinished.")
+    return " ".join(said)
+
+
+def _range(gains: pd.Series, paper: float, better: str = "fewer", worse: str = "more") -> str:
+    said = words.span(gains.min(), gains.max(), better, worse, paper)
+    return f"from {said}" if " to " in said else said
+
+
+def _title(claim: pd.Series) -> str:
+    return CLAIMS[claim["claim"]]["title"]
+
+
+def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `Results.claims`, in words."""
+    lines = []
+    for _, row in claims.iterrows():
+        claim, paper = CLAIMS[row["claim"]], row["paper"]
+        line = {"Claim": _title(row), "Setting": row["where"], "Tasks": row["tasks"], "Arm": row["arm"]}
+        line |= {"Against": row["baseline"], "Measured": "-", "95% interval": "-", "Shown the answers": "-"}
+        if row["n"]:
+            sign = -1 if claim.get("higher_is_better") else 1
+            low, high = sorted([sign * row["ci_low"], sign * row["ci_high"]])
+            things = words.METRICS[claim["practised" if row["tasks"] == "practised" else "metric"]]
+            line["Measured"] = words.counted(sign * row["estimate"], things, paper)
+            line["95% interval"] = f"{words.span(low, high, beside=paper)} ({_count(row)})"
+        if math.isfinite(row["oracle"]):
+            reach = "within reach" if row["within_reach"] else "out of reach"
+            line["Shown the answers"] = f"{words.change(row['oracle'], beside=paper)}: {paper:.0%} is {reach}"
+        lines.append(line | {"Verdict": row["verdict"]})
+    table = pd.DataFrame(lines)
+    idle = [name for name in ("Arm", "Against") if name in table and table[name].nunique() == 1]
+    return table.drop(columns=idle).loc[:, lambda kept: (kept != "-").any()]
+
+
+def effect_table(effects: pd.DataFrame) -> pd.DataFrame:
+    """Rows of `Results.claims`, `.comparisons` or `.against`, as signed percentages: above zero is better."""
+    names = [name for name in ("claim", "where", "tasks", "metric", "arm", "baseline") if name in effects]
+    lines = []
+    for _, row in effects.iterrows():
+        paper = row.get("paper", math.nan)
+        bounded = math.isfinite(row["ci_low"] + row["ci_high"])
+        interval = f"{_signed(row['ci_low'], paper)} to {_signed(row['ci_high'], paper)}" if bounded else "unbounded"
+        line = row[names].to_dict() | {"paper": _signed(paper), "improvement": _signed(row["estimate"], paper)}
+        line |= {"95% interval": interval if row["n"] else "-", "n": _count(row)}
+        line |= {"oracle": _signed(row.get("oracle", math.nan), paper)}
+        lines.append(line | {name: row[name] for name in ("verdict", "finding") if name in row})
+    return pd.DataFrame(lines).loc[:, lambda table: (table != "-").any()]
+
+
+def _signed(gain: float, paper: float = math.nan) -> str:
+    if not math.isfinite(gain):
+        return "-"
+    if abs(gain) < 1e-4:
+        return "0%"
+    return f"+{words.percent(gain, paper)}" if gain > 0 else f"-{words.percent(-gain)}"
+
+
+def _count(row: pd.Series) -> str:
+    return words.plural(row["n"], row["unit"].removesuffix("s")) if row["n"] else "-"
+
+
+def mean_table(runs: pd.DataFrame, columns: dict[str, str]) -> pd.DataFrame:
+    """Each arm's means over seeds, ± the 95% margin where there are three or more. `columns` gives each its title."""
+    measured = {name: title for name, title in columns.items() if runs[name].notna().any()}
+    lines = []
+    for where, alike in runs.groupby("where", sort=False):
+        for arm, own in alike.groupby("arm", sort=False):
+            by_seed = own.groupby("seed")[list(measured)].mean()
+            means = {title: _mean(by_seed[name]) for name, title in measured.items()}
+            lines.append({"where": where, "arm": arm, "seeds": len(by_seed), **means})
+    return pd.DataFrame(lines)
+
+
+def _mean(values: pd.Series) -> str:
+    known = values.dropna()
+    if known.empty:
+        return "-"
+    digits = 0 if known.mean() >= 30 else 2 if known.mean() > 1 else 3  # 30 or more is a count, or seconds
+    text = f"{known.mean():.{digits}f}" + (f" ± {margin(known):.{digits}f}" if len(known) >= MIN_SEEDS else "")
+    return text if len(known) == len(values) else f"{text} (in {len(known)})"
+
+
+def notes(results: Results, effects: pd.DataFrame) -> list[str]:
+    """What to keep in mind beside these rows of claims or of comparisons."""
+    lines = []
+    for _, row in effects.iterrows():
+        if row.get("reason"):
+            lines.append(f"{row['where']}: {row['verdict']}. {row['reason']}")
+        elif row.get("verdict") == "inconclusive" and row["detectable"] < 1:
+            place = f"{row['where']}, {row['tasks']} tasks, {_title(row).lower()}"
+            lines.append(f"{place}: these runs could have detected an effect of {row['detectable']:.0%} or more.")
+    if "verdict" not in effects:
+        lines += [starved_queue(group, arm) for group in results.groups for arm in group.by_arm]
+        if (effects["finding"] == "inconclusive").any():
+            lines.append(f"With fewer than {MIN_SEEDS} seeds, an interval over seeds is inconclusive.")
+    elif effects["feedback_helps"].eq(False).any():
+        unaided = "; ".join(effects[effects["feedback_helps"].eq(False)]["where"].unique())
+        lines.append(
+            f"Seeing its error saves the baseline under {CLEAR_GAIN:.0%} of its tries on: {unaided}. There, fewer "
+            "failed repairs mean a better model, and not a use of the error."
         )
-    for published in published_beside(results):
-        paragraphs += _published(published)
-    return paragraphs
+    if (effects["unit"] == "tasks").any():
+        lines.append("An interval over tasks leaves out the luck of the seed, so another seed may fall outside it.")
+    if (effects["setting"] == "finish").any():
+        lines.append('"Last lines" means that the model was given most of each solution, and wrote its end.')
+    if len(results.left_out()):
+        lines.append(f"Left out, since they could not be graded: {words.plural(len(results.left_out()), 'task')}.")
+    lines.append("Programs are sampled at temperature 1, unless a column says greedy. New tasks were never trained on.")
+    return [line for line in dict.fromkeys(lines) if line]
 
 
-def _main_rows(judged: pd.DataFrame) -> pd.DataFrame:
-    return judged.query("claim == 'hallucination' and arm == 'cosmocore' and baseline == 'uniform'")
+def as_text(*parts: str | pd.DataFrame | list[str]) -> str:
+    """For a terminal: paragraphs, tables and lists of notes."""
 
+    def block(part: str | pd.DataFrame | list[str]) -> str:
+        if isinstance(part, pd.DataFrame):
+            return part.to_markdown(index=False, tablefmt="simple", disable_numparse=True)
+        lines = [part] if isinstance(part, str) else [f"- {line}" for line in part]
+        return "\n".join(textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False) for line in lines)
 
-def _found(row: Any) -> str:
-    if row.verdict not in _MEANING:
-        return f"- {claims.where(row)}: {row.verdict}. {row.reason}"
-    text = f"- {claims.where(row)}, {row.tasks} tasks: {counted(row.estimate, 'failures')}"
-    if math.isfinite(row.ci_low + row.ci_high):
-        text += f" (95% interval, over {claims.count(row)}: {change(row.ci_low)} to {change(row.ci_high)})"
-    text += f". {_MEANING[row.verdict]}"
-    if row.verdict == "inconclusive":
-        text += f" A study this small could have detected {claims.detected(row)}."
-    if math.isfinite(row.oracle):
-        reach = "within reach" if row.within_reach else "out of reach even so"
-        text += f" Replaying the right answers (oracle) gave {change(row.oracle)}, so the paper's figure was {reach}."
-    return text
-
-
-def _published(published: Results) -> list[str]:
-    rows = _main_rows(claims.judge(published))
-    settled = rows[rows["verdict"].isin(list(_MEANING))]
-    if settled.empty:
-        return []
-    found = "; ".join(
-        f"{claims.where(row)}, {row.tasks} tasks, {change(row.estimate)} ({row.verdict})"
-        for row in settled.itertuples()
-    )
-    text = f"The published study ({published.label}), of {len(published.runs)} runs, found: {found}."
-    untested = ", ".join(claims.where(row) for row in rows.query("verdict == 'not testable'").itertuples())
-    return [f"{text} It could not test: {untested}." if untested else text]
+    return "\n\n".join(block(part) for part in parts if len(part))

@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
 
 import tyro
 from tyro.conf import OmitArgPrefixes, Positional
@@ -110,8 +109,6 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
         if run.tasks and record.left_out:
             print(list_left_out(record.left_out))
         print(f"The run is in {folder}, and its weights in {folder / 'model'}")
-        if run.model and run.adapter == "activated":
-            print("In peft, call this adapter with alora_offsets=[1] * rows, or it does nothing: see docs/speed.md.")
 
 
 def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) -> None:
@@ -155,9 +152,9 @@ def reproduce(
         arm: With `claim`: judge this arm in place of the paper's, if the study does so too.
     """
     if claim:
-        from cosmo.study.one_claim import Choice, reproduce_claim
+        from cosmo.study.one_claim import reproduce_claim
 
-        print(reproduce_claim(profile, Choice(claim, setting, seeds, arm), out))
+        print(reproduce_claim(profile, claim, setting, seeds, arm, out))
         return
     require(not (setting or seeds or arm), "--setting, --seeds and --arm need a --claim, such as --claim hallucination")
     from cosmo.study.reproduce import reproduce
@@ -169,7 +166,7 @@ def figures(profile: str | None = None, out: Path | None = None) -> None:
     """Redraw a study's tables, figures and report from its results, with no training.
 
     Args:
-        profile: The profile that was run. With neither flag, the published studies and results/quick are redrawn.
+        profile: The profile that was run. With neither flag, the published study and results/quick are redrawn.
         out: Its results folder. By default results/<profile>.
     """
     from cosmo.study.reproduce import redraw
@@ -181,7 +178,7 @@ def publish(
     benchmarks: tuple[str, ...] = (),
     starts: tuple[str, ...] = (),
     seeds: tuple[int, ...] = (),
-    profile: str = "standard",
+    profile: str = "controlled",
 ) -> None:
     """For maintainers: make the runs that a study's published folder lacks, add them to it, and redraw it.
 
@@ -189,29 +186,15 @@ def publish(
         benchmarks: Only these. By default all.
         starts: Only these. By default all.
         seeds: Only these. By default all.
-        profile: The study. `standard` is in results/published, and any other in results/published-<name>.
+        profile: The study. `controlled` is in results/published, and any other in results/published-<name>.
     """
-    from cosmo.study.experiments import Study
     from cosmo.study.publish import publish, published_folder
     from cosmo.study.reproduce import redraw
+    from cosmo.study.runner import Study
 
     study = Study(profile)
     publish(study, published_folder(study), benchmarks, starts, seeds)
     print(redraw(profile, published_folder(study)))
-
-
-def bench(
-    only: Annotated[tuple[str, ...], tyro.conf.arg(metavar="NAME")] = (), out: Path = Path("results/bench.csv")
-) -> None:
-    """Time the kit beside the stock tools.
-
-    Args:
-        only: Some of the benchmarks in docs/speed.md, such as train or generate. By default all.
-        out: Gets the table.
-    """
-    from cosmo.tools.bench.suite import run
-
-    run(only, out)
 
 
 def lab(jupyter: Positional[tuple[str, ...]] = (), out: Path = Path("cosmocore-notebooks")) -> None:
@@ -249,7 +232,7 @@ def doctor(python: str | None = None) -> None:
 
 
 def main(args: list[str] | None = None) -> None:
-    commands = (reproduce, figures, lab, train, evaluate, grade, compare, prompt, doctor, prefetch, bench, publish)
+    commands = (reproduce, figures, lab, train, evaluate, grade, compare, prompt, doctor, prefetch, publish)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped command tidies up
     try:
         with writing_to("the results, the cache or a temporary file"):

@@ -32,9 +32,6 @@ def copy_notebooks(out: Path) -> int:
 
 def open_lab(out: Path, options: Sequence[str]) -> int:
     print(f"The notebooks are in {out}; {copy_notebooks(out)} files are new. Begin with {FRONT_PAGE}.", flush=True)
-    for study in ("published", "published-controlled"):  # JupyterLab can open nothing outside its folder
-        with atomic(out / f"{study}-report.html") as draft:
-            shutil.copyfile(shipped("results") / study / "report.html", draft)
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # as in a container
     command = [sys.executable, "-m", "jupyterlab", *as_root, f"--notebook-dir={out.resolve()}"]
     if not any("default_url" in option for option in options):
