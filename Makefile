@@ -33,9 +33,8 @@ reproduce: $(READY) ## run a study and print the claims table [PROFILE=quick] [O
 figures: $(READY) ## redraw tables, figures and the report from results, with no training [PROFILE] [OUT]
 	@$(BIN)/python -m cosmo figures $(STUDY)
 
-notebooks: $(READY) ## save the published results in the committed notebooks, with no training
-	@$(BIN)/python -m cosmo.study.saved
-	@$(BIN)/python -m cosmo.study.prose.glossary
+notebooks: $(READY) ## run the notebooks and lessons, and save their outputs in the committed ones
+	@$(BIN)/python -m benchmarks.save_notebooks
 
 test: $(WHOLE) ## run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
@@ -52,7 +51,7 @@ prefetch: $(READY) ## ready the warm starts, the model and the data for a class 
 	@$(BIN)/python -m cosmo prefetch
 
 bench: $(WHOLE) ## time the kit beside the stock tools, into results/bench.csv
-	@$(BIN)/python -m cosmo bench
+	@$(BIN)/python -m benchmarks
 
 publish: $(WHOLE) ## make the runs that results/published lacks, and redraw it
 	@$(BIN)/python -m cosmo publish

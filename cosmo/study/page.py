@@ -38,9 +38,7 @@ def show(shown: str | list[str] | pd.DataFrame | Figure, save_as: Path | None = 
     if caption:
         say(caption)
     if isinstance(shown, Figure):
-        display(Image(as_png(shown), alt=shown.get_suptitle().partition("\n")[0] or "A figure"))
-        if save_as:
-            _save_figure(shown, save_as)
+        _show_figure(shown, save_as)
     elif isinstance(shown, pd.DataFrame):
         _display(as_html(shown), f"A table of {len(shown)} rows")
         if save_as:
@@ -60,18 +58,21 @@ def as_html(shown: str | list[str] | pd.DataFrame) -> str:
 
 
 def as_png(figure: Figure) -> bytes:
-    drawn, small = io.BytesIO(), io.BytesIO()
+    drawn = io.BytesIO()
     figure.savefig(drawn, format="png", dpi=min(100, MOST_PIXELS / figure.get_figwidth()))
-    Picture.open(drawn).convert("RGB").quantize(method=Picture.Quantize.MAXCOVERAGE).save(small, "png")  # half the size
-    return small.getvalue()
+    return drawn.getvalue()
 
 
-def _save_figure(figure: Figure, stem: Path) -> None:
-    figure.set_layout_engine("none")  # it was laid out when it was shown, and that is the slow part
-    with atomic(Path(f"{stem}.png")) as draft:
-        figure.savefig(draft, dpi=110)
-    with atomic(Path(f"{stem}.pdf")) as draft:
-        figure.savefig(draft, metadata={"CreationDate": None})
+def _show_figure(figure: Figure, stem: Path | None) -> None:
+    png, small = as_png(figure), io.BytesIO()  # with a palette, a saved notebook is less than half the size
+    Picture.open(io.BytesIO(png)).convert("RGB").quantize(method=Picture.Quantize.MAXCOVERAGE).save(small, "png")
+    display(Image(small.getvalue(), alt=figure.get_suptitle().partition("\n")[0] or "A figure"))
+    if stem:
+        figure.set_layout_engine("none")  # it is laid out now, and that is the slow part
+        with atomic(Path(f"{stem}.png")) as draft:
+            draft.write_bytes(png)
+        with atomic(Path(f"{stem}.pdf")) as draft:
+            figure.savefig(draft, metadata={"CreationDate": None})
 
 
 def _cell(cell: object) -> str:

@@ -19,6 +19,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cosmo.arms import PARENT, Replay
 from cosmo.outcomes import OUTCOMES
+from cosmo.study.claims import CLAIMS
 from cosmo.study.stats import margin
 
 ARM_STYLE = {
@@ -141,6 +142,19 @@ def effects(axes: Axes, rows: pd.DataFrame, by: str, lines: Sequence[str] = (), 
     axes.set_yticks(range(len(lines)), lines, parse_math=False)
     axes.set(xlim=(-reach, reach), ylim=(len(lines) - 0.5, -0.6), xlabel="improvement (right is better)")
     percent(axes.xaxis)
+
+
+def verdicts(claims: pd.DataFrame, *title: str) -> Figure:
+    """Rows of `Results.claims` for one arm and baseline: a panel for each claim, and a line for each setting."""
+    lines = claims["where"].map(lambda name: textwrap.fill(name, 26))
+    if claims["tasks"].nunique() > 1:
+        lines += "\n" + claims["tasks"] + " tasks"
+    rows = claims.assign(line=lines, claim=[CLAIMS[name]["title"] for name in claims["claim"]])
+    height = 0.5 + 0.17 * sum(1.6 + line.count("\n") for line in lines.unique())
+    figure, every = panels(rows, ["claim"], *title, height=height, sharey=True)
+    for axes, own in every:
+        effects(axes, own, "line", lines.unique().tolist())
+    return legend(figure)
 
 
 def draw_plane(axes: Axes, episodes: pd.DataFrame, rules: Replay) -> None:

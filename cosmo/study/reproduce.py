@@ -50,13 +50,15 @@ def redraw(profile: str | None, out: Path | None) -> str:
     out = out or Study(str(profile)).out
     results, manifests = Results(out), read_manifests(out)
     names = ["report", *(name for name, manifest in manifests.items() if manifest.runs)]
-    with exclusive(out), tempfile.TemporaryDirectory() as scratch:
+    scratch = Path(tempfile.mkdtemp())  # it stays if a notebook fails, to show where
+    with exclusive(out):
         if profile:  # its questions may have been edited since
             asked = {"questions": load_profile(profile).questions}
             write_manifests(out, {name: one.model_copy(update=asked) for name, one in manifests.items()})
-        _write_page(execute([_job(name, Path(scratch), {"published": str(out)}, live=False) for name in names]), out)
+        _write_page(execute([_job(name, scratch, {"published": str(out)}, live=False) for name in names]), out)
         if out.resolve().parts[-2:] == ("results", "published"):
             update_readme(out.resolve().parents[1] / "README.md", results)
+    shutil.rmtree(scratch)
     return _closing_words(Results(out))
 
 

@@ -40,8 +40,11 @@ _PLUS_ABLATIONS = [f"plus-no-{part}" for part in ("ageing", "pairing", "branchin
 _PARENT = PARENT | dict.fromkeys([*_PLUS_ABLATIONS, "uniform-nonzero-plus", "success-plus"], _PLUS)
 _ASKED_OF_PLUS = Questions(
     also_judged=[_PLUS],
-    questions=Questions.usual().questions
-    | {"target": Question(pairs=[(_PLUS, rival) for rival in ("uniform", "success", "uniform-nonzero")])},
+    questions={
+        "affect": Question(pairs=[("cosmocore", "uniform-nonzero"), ("cosmocore", "shuffled-tags")]),
+        "target": Question(pairs=[(_PLUS, "uniform"), (_PLUS, "success"), (_PLUS, "uniform-nonzero")]),
+        "replay": Question(pairs=[("uniform", "grpo")]),
+    },
 )
 
 
@@ -161,8 +164,8 @@ class Results:
     @cached_property
     def readings(self) -> pd.DataFrame:
         """Of the ablations only `five-times` is a reading of the paper, since "five-fold" may mean that."""
-        arms = [arm for arm in self.arms if arm not in ("untrained", *_PARENT) or arm == "five-times"]
-        return readings(self.groups, arms)
+        arms = dict.fromkeys([*MAIN_ARMS, "five-times", *(arm for arm in self.arms if arm not in _PARENT)])
+        return readings(self.groups, [arm for arm in arms if arm != "untrained"])
 
     def series(self, name: Literal["curve", "practised", "visits", "trace"]) -> pd.DataFrame:
         """A row for each run and point: of its scores on new or on practised tasks, its visits, or its buffer."""

@@ -53,14 +53,17 @@ def answer(results: Results) -> str:
     rows, said = headline_rows(results.claims), [finding(results)]
     if len(rows):
         practised = (rows["tasks"] == "practised").all()
-        said.append(f"These scores are on {'tasks practised in training' if practised else 'tasks new to the model'}.")
+        said.append(
+            f"These scores are on tasks that the model {'practised in' if practised else 'never saw in'} training."
+        )
         room = rows[rows["claim"] == "hallucination"]["oracle"].dropna()
         if room.any():
-            said.append(f"There, a model that was shown the right answers had {_range(room, FEWER)} failures.")
+            said.append(f"On those, a model that was shown the right answers had {_range(room, FEWER)} failures.")
         else:
             said.append("These runs do not show that any method could have reached the paper's figures.")
-        sizes = words.listed(words.MODELS.get(model, model) for model in results.runs["model"].unique())
-        said.append(f"We had only the paper's abstract, and our models are small: {sizes}.")
+        sizes = [words.MODELS.get(model) for model in results.runs["model"].unique()]
+        small = f", and our models are small: {words.listed(sizes)} weights" if all(sizes) else ""
+        said.append(f"We had only the paper's abstract{small}.")
     if results.unfinished:
         said.append("These figures are interim: the study is unfinished.")
     return " ".join(said)
@@ -68,11 +71,22 @@ def answer(results: Results) -> str:
 
 def _range(gains: pd.Series, paper: float, better: str = "fewer", worse: str = "more") -> str:
     said = words.span(gains.min(), gains.max(), better, worse, paper)
-    return f"from {said}" if " to " in said else said
+    return f"from {said}" if better in said and worse in said else said
 
 
 def _title(claim: pd.Series) -> str:
     return CLAIMS[claim["claim"]]["title"]
+
+
+def what_was_run(results: Results) -> list[str]:
+    """A line for each setting and each arm."""
+    lines = [f"{name}: not run. {reason}" for name, reason in results.not_run.items()]
+    for group in results.groups:
+        about = words.SETTINGS.get("{experiment}/{setting}".format(**group.names), {}).get("about", "")
+        seeds, programs = group.runs["seed"].nunique(), group.runs["executions"].max()
+        size = f"{words.plural(seeds, 'seed')}, and {programs:,} programs graded in each run's training."
+        lines.append(f"**{group.names['where']}.** {about} {size}")
+    return lines + [f"`{arm}`: {words.ARMS.get(arm, 'An arm of your own.')}" for arm in results.arms]
 
 
 def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
