@@ -161,6 +161,11 @@ def test_a_released_assistant_opens_whole_and_carries_on(data):
     assert after["now"][0] < before["now"][0] and after["now"][1] > before["now"][1]
 
 
+def test_a_folder_with_no_model_is_named(tmp_path):
+    with pytest.raises(CosmoError, match=tmp_path.name):
+        Assistant(tmp_path)
+
+
 def test_a_released_run_can_be_an_assistant(data):
     run = next(data.glob("released/study/runs/*/model")).parent
     state = torch.random.get_rng_state()

@@ -12,13 +12,14 @@ from typing import Any
 import torch
 from IPython.display import DisplayHandle, Image, display
 from matplotlib.figure import Figure
-from transformers import PreTrainedModel, TrainerCallback, TrainerState
+from transformers import TrainerCallback, TrainerState
 
 from cosmo.arms import PARENT, ArmLike
 from cosmo.explore import lesson, markup
 from cosmo.explore.ready_made import load_start
 from cosmo.grading.grader import Grader
 from cosmo.host.machine import cores
+from cosmo.model.anatomy import Model
 from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
@@ -45,7 +46,7 @@ class Classroom:
         self.tasks = make_tasks("tune", task_count, self.run.max_level)
         self.policy = load_start(self.run, self.grader)
 
-    def failures(self, model: PreTrainedModel, tasks: Sequence[PipelineTask]) -> int:
+    def failures(self, model: Model, tasks: Sequence[PipelineTask]) -> int:
         """How many programs fail, when the model writes one for each of these tasks."""
         attempts = Policy(model, self.policy.tokenizer, self.run).attempt(tasks, self.grader, seed=0)
         return sum(not attempt.verdict.passed for attempt in attempts)

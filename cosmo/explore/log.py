@@ -52,9 +52,8 @@ class EpisodeLog:
     def _benchmark(self) -> Benchmark | None:
         if not self._run:
             return None
-        tasks = Path(self._run.tasks) if self._run.tasks else None
         try:
-            return Benchmark(Tasks(benchmark=self._run.benchmark, tasks=tasks, subset=self._run.subset))
+            return Benchmark(Tasks(**self._run.model_dump(include={"benchmark", "tasks", "subset"})))
         except CosmoError:
             return None
 

@@ -22,6 +22,7 @@ from cosmo.explore.assistant.functions import about_function
 from cosmo.explore.assistant.night import TINY_NIGHT, Night
 from cosmo.explore.assistant.questions import Frame, Library, Question, about_miniworld, about_tables
 from cosmo.grading.grader import Grader
+from cosmo.model.activated import make_plain
 from cosmo.tasks.miniworld.generator import PipelineTask
 
 MOST_UNDOS = 20
@@ -155,6 +156,7 @@ class Assistant:
         """Learn from the ratings. Returns `changes` for the newest. If it is interrupted, nothing has changed."""
         with self._lock:
             require(self.memory.rated, "There is nothing to dream of. Scold or praise an answer first.")
+            make_plain(self.policy.model)
             self.memory.anchors = self.memory.anchors or writing.anchors(self.policy, self.night.anchors)
             weights = [weight.detach().to("cpu", copy=True) for weight in night.trainable(self.policy.model)]
             before = _Before("dream", self.memory.model_copy(), weights)

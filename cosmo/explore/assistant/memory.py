@@ -13,10 +13,9 @@ from cosmo.errors import CosmoError, require
 from cosmo.explore.assistant.night import Night
 from cosmo.explore.ready_made import load_start
 from cosmo.grading.grader import Grader
-from cosmo.run import starts
 from cosmo.run.policy import Policy
-from cosmo.run.record import RECORD, Record
 from cosmo.run.settings import Evaluation
+from cosmo.run.starts import TINY
 from cosmo.store.damage import writing_to
 from cosmo.store.files import check_writable, read_json
 
@@ -54,37 +53,25 @@ def _key(episode: Episode) -> tuple[tuple[int, ...], str]:
 def open_policy(model: str | Path | None, grader: Grader, given: dict[str, Any]) -> tuple[Policy, Memory]:
     """`model` is what `Assistant` takes, and `given` are fields of `Evaluation`."""
     folder = Path(model or "").expanduser()
-    weights, remembered = None, Memory()
+    remembered = _read(folder) if model and (folder / FILE).exists() else Memory()
     if not model:
         settings: dict[str, Any] = {"benchmark": "miniworld"}
-    elif (folder / FILE).exists():
-        weights, remembered = folder, _read(folder)
-        settings = remembered.settings
-    else:
-        weights, settings = _weights_and_settings(folder / "model" if (folder / RECORD).exists() else folder)
+    elif remembered.settings:
+        settings = remembered.settings | {"weights": folder}
+    elif _is_tiny(folder) or _is_tiny(folder / "model"):
+        settings = {"benchmark": "miniworld", "weights": folder}
+    else:  # a base model gets a new adapter. `Evaluation` tells it from an adapter's folder, or a run's.
+        settings = {"model": str(folder.resolve()) if folder.exists() else folder.as_posix()}
     chosen = Evaluation(**settings | given)
     with torch.random.fork_rng(devices=[]):  # a new adapter seeds the generator, which here is the user's
-        if weights:
-            policy = starts.load_trained(chosen, weights, trainable=True)
-        else:
-            policy = load_start(chosen, grader, trainable=True)
+        policy = load_start(chosen, grader, trainable=True)
     policy.model.eval()  # dropout would make noise of every probability
     remembered.settings = {name: getattr(chosen, name) for name in _KEPT}
     return policy, remembered
 
 
-def _weights_and_settings(folder: Path) -> tuple[Path | None, dict[str, Any]]:
-    """A base model has no trained weights, and gets a new adapter."""
-    if not folder.exists():
-        return None, {"model": folder.as_posix()}
-    if (folder / "adapter_config.json").exists():
-        return folder, {"model": read_json(folder / "adapter_config.json")["base_model_name_or_path"]}
-    require((folder / "config.json").exists(), f"{folder} holds no model, no adapter and no saved assistant.")
-    if not starts.TINY.items() <= read_json(folder / "config.json").items():
-        return None, {"model": str(folder.resolve())}
-    run = folder.resolve().parent
-    start = Record.read(run).settings.start if (run / RECORD).exists() else None
-    return folder, {"benchmark": "miniworld", "start": start}
+def _is_tiny(folder: Path) -> bool:
+    return (folder / "config.json").exists() and TINY.items() <= read_json(folder / "config.json").items()
 
 
 def _read(folder: Path) -> Memory:

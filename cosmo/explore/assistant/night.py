@@ -16,15 +16,14 @@ import torch
 from annotated_types import Gt, Le
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import PreTrainedModel
 
 from cosmo.arms import COSMOCORE, Replay
 from cosmo.correction import truncated_weight
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode
 from cosmo.host.ranges import Count, Positive, Weight, check_ranges
-from cosmo.model import activated, packed
-from cosmo.model.anatomy import fits
+from cosmo.model import packed
+from cosmo.model.anatomy import Model
 from cosmo.model.batches import night_batch
 from cosmo.tagger import targets
 
@@ -65,7 +64,7 @@ ARM = replace(COSMOCORE, name="assistant", rows=_with_correction, fading=_newest
 
 
 @torch.no_grad()
-def rated(model: PreTrainedModel, prompt: list[int], completion: list[int], rating: float, step: int) -> Episode:
+def rated(model: Model, prompt: list[int], completion: list[int], rating: float, step: int) -> Episode:
     """It has no outcome, so the rating counts whatever the tests said. And to be rated is always a surprise."""
     episode = Episode(prompt, completion, [], advantage=rating, reward=rating, td=rating, step=step, rating=rating)
     episode.set_tags(*targets(episode))
@@ -73,9 +72,7 @@ def rated(model: PreTrainedModel, prompt: list[int], completion: list[int], rati
     return episode
 
 
-def dream(
-    model: PreTrainedModel, rated: Sequence[Episode], anchors: Sequence[Episode], night: Night, seed: list[int]
-) -> None:
+def dream(model: Model, rated: Sequence[Episode], anchors: Sequence[Episode], night: Night, seed: list[int]) -> None:
     buffer = ReplayBuffer(ARM, Replay(buffer_capacity=len(rated)), seed)
     for episode in rated:
         buffer.offer(episode)
@@ -110,41 +107,31 @@ def _passes(rows: list[Episode], night: Night) -> Iterator[list[Episode]]:
         yield rows[start : start + night.rows_per_pass]
 
 
-def _replay_loss(model: PreTrainedModel, rows: list[Episode]) -> Tensor:
+def _replay_loss(model: Model, rows: list[Episode]) -> Tensor:
     batch, logps = night_batch(rows, pad_id=0), token_logps(model, rows)
     advantages = batch["advantages"] * truncated_weight(batch, logps)
     return -(advantages * logps.sum(dim=1)).sum()
 
 
-def _drift(model: PreTrainedModel, rows: list[Episode]) -> Tensor:
+def _drift(model: Model, rows: list[Episode]) -> Tensor:
     """GRPO's estimate of the KL divergence from the policy that wrote these rows. It is 0 until the policy moves."""
     gap = night_batch(rows, pad_id=0)["behaviour_logps"] - token_logps(model, rows)
     return (gap.expm1() - gap).sum()
 
 
-def trainable(model: PreTrainedModel) -> list[Tensor]:
+def trainable(model: Model) -> list[Tensor]:
     return [weight for weight in model.parameters() if weight.requires_grad]
 
 
 @torch.no_grad()
-def probability(model: PreTrainedModel, episode: Episode) -> float:
+def probability(model: Model, episode: Episode) -> float:
     """That the policy would write just these tokens, at temperature 1."""
     return math.exp(token_logps(model, [episode]).sum())
 
 
-def token_logps(model: PreTrainedModel, episodes: Sequence[Episode]) -> Tensor:
+def token_logps(model: Model, episodes: Sequence[Episode]) -> Tensor:
     """Each episode's log-probabilities under today's policy, as [episodes, tokens], padded with zeros."""
     prompts = [episode.prompt_ids for episode in episodes]
     completions = [episode.completion_ids for episode in episodes]
-    if fits(model):
-        end_to_end, _ = packed.token_logps(model, prompts, completions)
-        rows = list(end_to_end.split([len(ids) for ids in completions]))
-    else:
-        rows = [_plain_logps(model, *row) for row in zip(prompts, completions, strict=True)]
-    return pad_sequence(rows, batch_first=True).cpu()
-
-
-def _plain_logps(model: PreTrainedModel, prompt: list[int], completion: list[int]) -> Tensor:
-    ids = torch.tensor([prompt + completion], device=model.device)
-    logits = model(input_ids=ids, **activated.offsets(model, 1, len(completion))).logits[0, len(prompt) - 1 : -1]
-    return -torch.nn.functional.cross_entropy(logits.float(), ids[0, len(prompt) :], reduction="none")
+    end_to_end, _ = packed.token_logps(model, prompts, completions)
+    return pad_sequence(list(end_to_end.split([len(ids) for ids in completions])), batch_first=True).cpu()

@@ -20,7 +20,7 @@ MAX_LEVEL = 3
 
 def load_start(settings: Evaluation, grader: Grader, trainable: bool = False) -> Policy:
     """As `load_policy`, which it calls for a start that is not shipped."""
-    if settings.start in STARTS and settings.max_level == MAX_LEVEL and not settings.own_start:
+    if settings.start in STARTS and settings.max_level == MAX_LEVEL and not (settings.own_start or settings.weights):
         return load_trained(settings, FOLDER / settings.start, trainable)
     with redirect_stderr(sys.stdout):  # a notebook paints stderr red, and a warm-up's progress is no error
         return load_policy(settings, grader, trainable)
