@@ -12,7 +12,8 @@ from cosmo.explore.log import EpisodeLog, logged_runs
 from cosmo.explore.still import WithStill
 from cosmo.outcomes import OUTCOMES
 from cosmo.store import ratings
-from cosmo.study.figures.buffer import FATE_NAMES
+from cosmo.study.plots import FATE_NAMES
+from cosmo.study.words import plural
 
 MOST_LISTED = 200
 _FAILURES = {*OUTCOMES, "failed"} - {"passed"}  # a reward function that names no outcome gives the last
@@ -109,7 +110,7 @@ class EpisodeBrowser(WithStill):
     def _line(self, row: pd.Series) -> str:
         rating = self._your_ratings[row.name]
         mark = "" if pd.isna(rating) else f"[rated {rating:+g}] "
-        return f"{mark}step {row.step}, {row.outcome}, {markup.count(row.replays, 'replay')}: {row.text[:90]}"
+        return f"{mark}step {row.step}, {row.outcome}, {plural(row.replays, 'replay')}: {row.text[:90]}"
 
     @property
     def _episode(self) -> pd.Series:
@@ -129,7 +130,7 @@ class EpisodeBrowser(WithStill):
             "Program": markup.code(episode.text),
             "Outcome": markup.text(": ".join(filter(None, (episode.outcome, episode.error)))),
             "Tags": markup.text(f"{tags}; {FATE_NAMES[episode.fate]}{branch}"),
-            "Replayed": markup.count(episode.replays, "time"),
+            "Replayed": plural(episode.replays, "time"),
         }
         if episode.outcome in _FAILURES:
             source, fix = self.episode_log.fix(episode)

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from transformers import TrainerCallback, TrainerState
 
 from cosmo.arms import PARENT, ArmLike
-from cosmo.explore import lesson, markup
+from cosmo.explore import lesson
 from cosmo.explore.ready_made import load_start
 from cosmo.grading.grader import Grader
 from cosmo.host.machine import cores
@@ -24,7 +24,8 @@ from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
-from cosmo.study.figures.style import look
+from cosmo.study.page import as_png
+from cosmo.study.plots import look
 from cosmo.tasks.miniworld.generator import PipelineTask, make_tasks
 from cosmo.trainer import CosmoTrainer
 
@@ -91,7 +92,7 @@ class LiveCurves:
             axes.plot(list(curve), rates, "--" if arm in PARENT else "-", label=arm, **look(arm))
         axes.locator_params(axis="x", integer=True)
         lesson.label(axes, "steps of training", "programs that fail", percent="y")
-        picture = Image(markup.png(figure))
+        picture = Image(as_png(figure))
         if self._shown:
             self._shown.update(picture)
         else:

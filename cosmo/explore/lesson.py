@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 import matplotlib.pyplot as plt
-from IPython.display import Markdown, display
 from matplotlib.axes import Axes
 
+from cosmo.study import plots
 from cosmo.study.claims import CLAIMS
-from cosmo.study.figures import style
+from cosmo.study.page import say, show
 
 #: How many fewer failing programs the paper reports.
 PAPER = CLAIMS["hallucination"]["figure"]
@@ -17,9 +17,9 @@ FONT_SIZE = 12
 def see(*sentences: str) -> None:
     """Shows the plot that has been drawn, if any, and under it what to see."""
     for number in plt.get_fignums():
-        display(plt.figure(number))
+        show(plt.figure(number))
         plt.close(number)
-    display(Markdown(f"**What to see.** {' '.join(sentences)}"))
+    say("**What to see.**", *sentences)
 
 
 def label(axes: Axes, x: str, y: str, percent: str = "", height: float = 3.2) -> None:
@@ -29,18 +29,20 @@ def label(axes: Axes, x: str, y: str, percent: str = "", height: float = 3.2) ->
     """
     figure = axes.get_figure(root=True)
     assert figure
-    figure.set(size_inches=(7.5, height), dpi=100, layout_engine="constrained")
+    figure.set(size_inches=(7.5, height), layout_engine="constrained")
     axes.set_xlabel(x, fontsize=FONT_SIZE)
     axes.set_ylabel(y, fontsize=FONT_SIZE)
     axes.tick_params(labelsize=FONT_SIZE)
-    style.tidy(axes)
+    plots.tidy(axes)
     if percent:
-        style.percent(getattr(axes, f"{percent}axis"))
+        plots.percent(getattr(axes, f"{percent}axis"))
     if axes.get_legend_handles_labels()[0]:
         axes.legend().remove()  # above the plot it covers nothing
-        figure.legend(loc="outside upper center", ncols=4, frameon=False, columnspacing=1, fontsize=FONT_SIZE)
+        figure.legend(
+            loc="outside upper center", ncols=5, frameon=False, handlelength=1.5, columnspacing=1, fontsize=FONT_SIZE
+        )
 
 
 def colours(arms: Iterable[str]) -> list[str]:
     """Each arm's, as in the report."""
-    return [style.look(arm)["color"] for arm in arms]
+    return [plots.look(arm)["color"] for arm in arms]

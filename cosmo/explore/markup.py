@@ -2,14 +2,14 @@
 
 import difflib
 import html
-import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from matplotlib.figure import Figure
+
+from cosmo.study.words import plural
 
 _BOX = "white-space: pre-wrap; word-break: normal; overflow-wrap: anywhere; margin: 0; line-height: 1.4"
 _TABLE = "overflow: auto; line-height: 1.4; font-size: 13px; margin-right: 12px"
@@ -18,10 +18,6 @@ _GONE, _NEW = "background: #E69F0066", "background: #56B4E966"  # also struck ou
 
 def text(value: object) -> str:
     return html.escape(str(value))
-
-
-def count(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'' if number == 1 else 's'}"
 
 
 def chance(probability: float) -> str:
@@ -83,7 +79,7 @@ class Table:
             values = [_value(value, place in self.bad_cells.get(number, ())) for place, value in enumerate(row)]
             lines.append("".join(f"<td {cell}>{value}</td>" for value in [f"<i>{number + 1}</i>", *values]))
         grid = "".join(f"<tr>{line}</tr>" for line in lines)
-        heading = f"<b>{text(title)}</b> ({count(len(self.rows), 'row')})"
+        heading = f"<b>{text(title)}</b> ({plural(len(self.rows), 'row')})"
         return f'{heading}<div style="max-height: {height}px; {_TABLE}"><table>{grid}</table></div>'
 
 
@@ -94,9 +90,3 @@ def _value(value: object, bad: bool) -> str:
 
 def _mark(shown: str, marked: bool) -> str:
     return f'<u style="{_GONE}"><b>{shown}</b></u>' if marked else shown
-
-
-def png(figure: Figure) -> bytes:
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=100)
-    return picture.getvalue()

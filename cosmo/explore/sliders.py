@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from cosmo.explore import markup
 from cosmo.explore.log import EpisodeLog
 from cosmo.explore.still import WithStill
-from cosmo.study.figures.buffer import FATE_NAMES, draw_plane
-from cosmo.study.figures.style import percent, tidy
+from cosmo.study.page import as_png
+from cosmo.study.plots import FATE_NAMES, draw_plane, percent, tidy
+from cosmo.study.words import plural
 
 #: Each setting's label, then its slider's ends and step.
 _SLIDERS = {
@@ -57,7 +58,7 @@ class QueueSliders(WithStill):
         order = [FATE_NAMES["dream"], "other failures", "other successes", FATE_NAMES["pruned"]]
         self.summary = self.summary.reindex(order, fill_value=0)
         lines = {
-            str(row.Index): f"{markup.count(row.episodes, 'episode')}, {row.draws:.0%} of the replays"
+            str(row.Index): f"{plural(row.episodes, 'episode')}, {row.draws:.0%} of the replays"
             for row in self.summary.itertuples()
         }
         self.words.value = markup.card(lines)
@@ -75,4 +76,4 @@ class QueueSliders(WithStill):
         percent(bars.xaxis)
         for axes in figure.axes:
             tidy(axes)
-        self.picture.value = markup.png(figure)
+        self.picture.value = as_png(figure)
