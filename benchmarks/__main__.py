@@ -11,7 +11,7 @@ import tyro
 from benchmarks import arithmetic, generation, grading, overheads, training
 from benchmarks.common import Detail, Race
 from cosmo.errors import CosmoError, Unavailable, require
-from cosmo.grading.spark import require_spark
+from cosmo.grading.sandbox import require_spark
 from cosmo.store.files import check_writable
 from cosmo.study.tables import write_csv
 

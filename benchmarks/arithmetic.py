@@ -10,23 +10,24 @@ import torch
 
 from benchmarks.common import Detail
 from cosmo.model import linear
-from cosmo.model.placement import BFLOAT16_FLAGS, processor_flags
+from cosmo.model.placement import BFLOAT16_FLAGS, place
+from cosmo.model.settings import Compute
 
-FLAGS = ("avx2", "avx512f", *sorted(BFLOAT16_FLAGS))
+FLAGS = ("avx2", "avx512_f", *BFLOAT16_FLAGS)
 ROWS, INPUTS, OUTPUTS = 1024, 576, 3072  # SmolLM2-135M's widest layer, with rows enough to keep the processor busy
 
 
 def measure() -> Iterator[Detail]:
     yield Detail("processor: threads", torch.get_num_threads(), "count")
     for flag in FLAGS:
-        yield Detail(f"processor: has {flag}", int(flag in processor_flags()), "(1 is yes)")
+        yield Detail(f"processor: has {flag}", int(torch.cpu.get_capabilities().get(flag, 0)), "(1 is yes)")
     for dtype in dtypes():
         yield Detail(f"processor: matrix products in {dtype}", best_rate(dtype) / 1e9, "GFLOPS")
 
 
 def dtypes() -> list[str]:
     """Those that are worth trying here, the kit's choice first."""
-    return ["bfloat16", "float32"] if BFLOAT16_FLAGS & processor_flags() else ["float32"]
+    return list(dict.fromkeys([place(Compute(device="cpu", dtype="fastest"))[1], "float32"]))
 
 
 def best_rate(dtype: str) -> float:

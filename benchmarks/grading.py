@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from typing import Any
 
 from benchmarks.common import Detail, Race, humaneval, must
+from benchmarks.peers import ask
 from cosmo.grading.grader import Grader
-from cosmo.grading.sandbox import Sandbox
 from cosmo.run.settings import Evaluation
 from cosmo.tasks.code_task import CodeTask
 from cosmo.tasks.miniworld.generator import make_tasks
@@ -26,8 +25,7 @@ def stock_human_eval(tasks: Sequence[CodeTask], completions: Sequence[str]) -> d
 
 
 def _ask(peer: str, job: dict[str, Any]) -> dict[str, Any]:
-    with closing(Sandbox(engine=peer, workers=1)) as sandbox:
-        (reply,) = sandbox.run([{**job, "seconds": 1800}])
+    reply = ask(peer, job)
     must("elapsed" in reply, f"{peer} failed ({reply.get('error')})")
     return reply
 

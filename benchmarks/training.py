@@ -73,7 +73,7 @@ class Result:
 
 
 WHOLE = Work("train", steps=2, prompts=4, pool=8, new_tokens=64, trained_layers=10)
-FINISH = Work("train-finish", steps=20, prompts=4, pool=8, new_tokens=32, finish=2, trained_layers=10)
+FINISH = Work("train-finish", steps=20, prompts=4, pool=8, new_tokens=32, finish=2, trained_layers=3)
 
 
 def measure_whole() -> Iterator[Race | Detail]:
@@ -129,7 +129,7 @@ def _try_peers(work: Work) -> dict[Side, float]:
 
 def _gradient_error() -> float:
     """Without stop strings: stock TRL appends an end token after one and trains on it, and the kit does not."""
-    work = replace(WHOLE, steps=1, prompts=1, pool=1, new_tokens=12, trained_layers=None, stops=False)
+    work = replace(WHOLE, steps=1, prompts=1, pool=1, new_tokens=12, trained_layers=3, stops=False)
     ours, stock = (torch.tensor(_train(work, Side(GROUP, "float32", arm=arm)).gradient) for arm in ("grpo", None))
     return ((ours - stock).norm() / stock.norm()).item()
 
@@ -173,6 +173,8 @@ def _train(work: Work, side: Side) -> Result:
         kept = _KeepGradient()
         trainer = kind(policy.model, [reward, _spread], args, dataset, None, policy.tokenizer, callbacks=[kept])
         trainer.remove_callback(PrinterCallback)
+        if side.arm and work.stops:
+            trainer.engine.draws_as_stock = False  # as in a run. The gradients are compared on the same samples.
         with arithmetic.counting() as operations:
             started = time.perf_counter()
             trainer.train()

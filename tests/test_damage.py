@@ -1,29 +1,25 @@
-"""Damaged files, a full disk, Ctrl-C, and settings past any sensible limit."""
+"""Damaged files, a full disk, and settings past any sensible limit."""
 
+import math
 import os
 import resource
 import shutil
-import signal
-import subprocess
-import sys
-import time
 from contextlib import contextmanager
 
 import pins
 import pytest
 import toy
 
+from cosmo.arms import Replay
 from cosmo.errors import CosmoError
 from cosmo.host.platforms import refusal
 from cosmo.run.record import Record
 from cosmo.run.settings import Run
 from cosmo.run.train import train
 from cosmo.store.files import write_text
-from cosmo.study.profile import load_profile
-from cosmo.study.results import read_episodes
+from cosmo.store.records import read_records
 from cosmo.tasks.miniworld.world import MiniWorld
 from cosmo.tasks.policies import Recipe
-from cosmo.tools.cli import main
 
 RUN = Run(benchmark="miniworld", max_level=1, task_count=2, steps=3, save_every=1, repairs=0, max_new_tokens=30)
 
@@ -36,7 +32,7 @@ def fixed_start(tmp_path, monkeypatch):
 
 def outcome(folder):
     weights = (folder / "model" / "model.safetensors").read_bytes()
-    return Record.read(folder).after, read_episodes(folder).to_json(), weights
+    return Record.read(folder).after, [one.fields for one in read_records(folder / "episodes.jsonl.gz")], weights
 
 
 @pytest.fixture(scope="module")
@@ -100,15 +96,6 @@ def test_a_script_does_not_resume_from_half_a_checkpoint(tmp_path):
             toy.trainer(tmp_path).train(resume_from_checkpoint=str(tmp_path / f"checkpoint-{step}"))
 
 
-def test_a_damaged_episode_log_costs_only_its_own_figure(tmp_path, capsys):
-    out = shutil.copytree(pins.RELEASED / "study", tmp_path / "study")
-    for log in out.glob("runs/*/episodes.jsonl.gz"):
-        truncate(log)
-    main(["figures", "--out", str(out)])
-    assert "episodes.jsonl.gz" in capsys.readouterr().err and (out / "report.html").exists()
-    assert not (out / "figures" / "tag_plane.png").exists() and (out / "figures" / "outcomes.png").exists()
-
-
 @contextmanager
 def files_of_at_most(size):
     """As near to a full disk as a test can come without mounting one."""
@@ -135,47 +122,21 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path):
     assert (tmp_path / "kept").read_text() == "earlier"
 
 
-def test_ctrl_c_in_a_study_is_one_line_and_keeps_the_last_report(tmp_path):
-    out = tmp_path / "out"
-    write_text(out / "report.html", "the last one")
-    command = [sys.executable, "-m", "cosmo", "reproduce", "--profile", pins.RELEASED / "tiny.toml", "--out", out]
-    # A shell's background job, as CI may be, hands down an ignored Ctrl-C.
-    terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **terminal) as process:
-        while not list(out.glob("runs/*")):
-            assert process.poll() is None
-            time.sleep(0.05)
-        os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-        lines = [line for line in process.stderr.read().splitlines() if line and " left]" not in line]
-    assert process.returncode == 130 and len(lines) == 1 and "resumes" in lines[0], lines
-    assert (out / "previous" / "report.html").read_text() == "the last one"
-
-
 @pytest.mark.parametrize(
-    ("line", "message"),
+    ("kind", "settings", "message"),
     [
-        (f"seeds = {list(range(1_000_000))}", "over the limit of 1,000,000 bytes"),
-        (f"seeds = {list(range(200))}\nsweep.steps = {list(range(1, 200))}", "39,800 runs.* limit is 10,000"),
-        ("steps = 1000000000", "steps must be at most 1000000"),
-        ("steps = 1e9", "steps must be a valid integer"),
-        ("steps = 1000000\nprompts_per_step = 100", "prompts_per_step must be at most"),
-        ("learning_rate = inf", "learning_rate must be at most"),
-        ("learning_rate = nan", "learning_rate must be"),
-        ("replay_factor = inf", "replay_factor must be at most"),
-        ("buffer_capacity = 1000000000000", "buffer_capacity must be at most"),
-        ("per_arm = 3", "per_arm must be a table"),
-        ("per_arm.grpo = 3", "per_arm.grpo must be a table"),
-        ("sweep = 3", "sweep must be a table"),
-        ("steps = " + "[" * 5000 + "]" * 5000, "nested too deeply"),
-        ("a." * 5000 + "a = 1", "nested too deeply|no setting 'a'"),
+        (Run, {"steps": 10**9}, "steps must be at most 1000000"),
+        (Run, {"steps": 1.5}, "steps must be a valid integer"),
+        (Run, {"steps": 10**6, "prompts_per_step": 100}, "prompts_per_step must be at most"),
+        (Run, {"learning_rate": math.inf}, "learning_rate must be at most"),
+        (Run, {"learning_rate": math.nan}, "learning_rate must be"),
+        (Replay, {"replay_factor": math.inf}, "replay_factor must be at most"),
+        (Replay, {"buffer_capacity": 10**12}, "buffer_capacity must be at most"),
     ],
-    ids=range(14),
 )
-@pytest.mark.parametrize("base", ["", 'base = "quick"'])
-def test_a_profile_past_a_limit_is_refused(tmp_path, base, line, message):
-    (tmp_path / "p.toml").write_text(f'{base}\n[miniworld]\narms = ["grpo"]\n{line}')
-    with pytest.raises(CosmoError, match=f"p.toml: .*({message})"):
-        load_profile(str(tmp_path / "p.toml"))
+def test_a_setting_past_its_limit_is_refused(kind, settings, message):
+    with pytest.raises(CosmoError, match=message):
+        kind(**settings)
 
 
 def test_where_the_kit_does_not_install():

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
-from cosmo.model import linear, placement, sampler
+from cosmo.model import linear, sampler
 from cosmo.model.anatomy import MODEL_TYPES, fits
 from cosmo.model.packed import token_logps
 from cosmo.model.placement import place
@@ -98,17 +98,9 @@ def test_the_choice_of_device(monkeypatch, cuda, bf16, mps, expected):
 
 
 @pytest.mark.parametrize(
-    ("info", "fastest"),
-    [
-        ("flags\t: avx2 avx512_bf16", "bfloat16"),
-        ("flags\t: amx_bf16", "bfloat16"),
-        ("flags\t: avx2", "float32"),
-        (None, "float32"),
-    ],
+    ("flag", "fastest"), [("avx512_bf16", "bfloat16"), ("amx_bf16", "bfloat16"), ("avx2", "float32")]
 )
-def test_the_fastest_dtype_follows_the_processors_flags(monkeypatch, tmp_path, info, fastest):
-    monkeypatch.setattr(placement, "CPU_INFO", tmp_path / "cpuinfo")
-    if info:
-        placement.CPU_INFO.write_text(f"processor\t: 0\n{info}\n")
+def test_the_fastest_dtype_follows_the_processors_flags(monkeypatch, flag, fastest):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": False} | {flag: True})
     assert place(Compute(device="cpu", dtype="fastest")) == ("cpu", fastest)
     assert place(Compute(device="cpu")) == ("cpu", "float32")

@@ -17,13 +17,13 @@ from cosmo.outcomes import Failure
 from cosmo.run.policy import Policy
 from cosmo.run.record import Record
 from cosmo.run.reward import PATIENCE, Reward
-from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Run
+from cosmo.run.settings import Evaluation, Run
 from cosmo.run.train import train
 from cosmo.store.records import read_records
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import read_tasks
 from cosmo.tasks.miniworld.world import MiniWorld
-from cosmo.tasks.policies import Recipe
+from cosmo.tasks.policies import DEFAULT_MODEL, Recipe
 from cosmo.tasks.prompts import Prompter
 from cosmo.tools.cli import main
 

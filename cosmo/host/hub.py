@@ -79,25 +79,17 @@ def check_model(name: str) -> None:
         )
     if is_a_path:
         raise Unavailable(f"There is no folder {name}. If the model has moved, give its new place as --model.")
-    if reason == NO_SUCH_FILE:
-        raise Unavailable(
-            f"{name} has no config.json on the Hub. If it is an adapter, run `hf download {name} --local-dir adapter` "
-            "and give --weights adapter."
-        )
-    if reason == GATED:
-        raise Unavailable(
-            f"The model {name} is gated. Accept its terms at huggingface.co/{name}, and run `hf auth login`."
-        )
-    if reason == UNKNOWN:
-        raise Unavailable(
-            f"The model {name} cannot be reached: the Hub has no such model, or it is private. Check its name, run "
-            "`hf auth login`, or give the path of a folder that holds the model."
-        )
+    a_folder = "or give the path of a folder that holds the model"
+    messages = {
+        NO_SUCH_FILE: f"{name} has no config.json on the Hub. If it is an adapter, run "
+        f"`hf download {name} --local-dir adapter` and give --weights adapter.",
+        GATED: f"The model {name} is gated. Accept its terms at huggingface.co/{name}, and run `hf auth login`.",
+        UNKNOWN: f"The model {name} cannot be reached: the Hub has no such model, or it is private. Check its name, "
+        f"run `hf auth login`, {a_folder}.",
+    }
+    other = f"The model {name} cannot be reached ({reason}). Check its name and the connection to huggingface.co"
     if reason:
-        raise Unavailable(
-            f"The model {name} cannot be reached ({reason}). Check its name and the connection to huggingface.co, "
-            "or give the path of a folder that holds the model."
-        )
+        raise Unavailable(messages.get(reason, f"{other}, {a_folder}."))
 
 
 def model_folder(name: str) -> Path:

@@ -1,11 +1,15 @@
 """Settings declare their ranges in their types, and pydantic checks them."""
 
 from functools import cache
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Literal, get_args, get_origin, get_type_hints
 
 from annotated_types import Ge, Le
 
 from cosmo.errors import BadSettings
+
+if TYPE_CHECKING:  # pydantic is slow to import
+    from pydantic import TypeAdapter
+    from pydantic_core import ErrorDetails
 
 Share = Annotated[float, Ge(0), Le(1)]
 MOST = 1_000_000  # of any count or weight. More is a slip of the hand, and would take the machine's memory or years.
@@ -25,7 +29,7 @@ def check_ranges(settings: object, kind: type) -> None:
             raise explain(name, error.errors()[0]) from None
 
 
-def explain(name: str, problem: Any) -> BadSettings:
+def explain(name: str, problem: "ErrorDetails") -> BadSettings:
     """One of pydantic's findings, in plain words."""
     words = problem["msg"].replace("Input should", "must")
     words = words.replace("greater than or equal to", "at least").replace("less than or equal to", "at most")
@@ -33,7 +37,7 @@ def explain(name: str, problem: Any) -> BadSettings:
 
 
 @cache
-def _checkers(kind: type) -> dict[str, Any]:
+def _checkers(kind: type) -> "dict[str, TypeAdapter[object]]":
     from pydantic import TypeAdapter
 
     checkers = {}

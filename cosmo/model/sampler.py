@@ -9,7 +9,6 @@ from cosmo.host.machine import give_back_memory
 from cosmo.model import stock
 from cosmo.model.anatomy import Model, causal_lm, fits
 from cosmo.model.decode import Completion, Ends, decode
-from cosmo.model.draws import draw_tokens as draw_tokens
 from cosmo.model.draws import seeded_pick
 from cosmo.model.network import Network
 

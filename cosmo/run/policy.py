@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
@@ -36,7 +35,7 @@ class Attempt:
     def failure(self) -> Failure:
         return Failure(self.task_id, self.executed, self.verdict.outcome, self.verdict.error)
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> dict[str, object]:
         passed = None if self.verdict.outcome == "unscored" else self.verdict.passed
         verdict = {"passed": passed, "outcome": self.verdict.outcome, "error": self.verdict.error}
         program = {"task_id": self.task_id, "completion": self.completion, "executed": self.executed}

@@ -9,7 +9,6 @@ from filelock import FileLock
 from peft import PeftModel
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerBase
 
-from cosmo.errors import CosmoError
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import model_folder, model_revision
 from cosmo.model import activated
@@ -17,6 +16,7 @@ from cosmo.model.loading import add_adapter, load_adapter, load_model, load_toke
 from cosmo.run.policy import Policy
 from cosmo.run.settings import Evaluation
 from cosmo.run.warm_up import warm_up
+from cosmo.run.weights import find_weights
 from cosmo.store.damage import damage, tell, writing_to
 from cosmo.store.files import cache_dir, digest, write_json
 from cosmo.tasks.benchmark import Benchmark
@@ -42,12 +42,7 @@ def load_policy(settings: Evaluation, grader: Grader, trainable: bool = False) -
 
 def load_trained(settings: Evaluation, weights: Path, trainable: bool = False) -> Policy:
     """The policy in a finished run's `model` folder: an adapter for `settings.model`, or with none the whole model."""
-    what, sign = ("adapter", "adapter_config.json") if settings.model else ("tiny policy", "config.json")
-    if not (weights / sign).is_file():
-        raise CosmoError(f"{weights} holds no {what}: give a run's `model` folder.")
-    problem = damage(weights, ["*model.*"])
-    if problem:
-        raise CosmoError(f"{problem}. Copy it again, or delete its run's folder to train it again.")
+    weights = find_weights(weights)
     if not settings.model:
         return Policy(load_model(weights, settings.compute), load_tokenizer(weights), settings)
     base = model_folder(settings.model)

@@ -5,10 +5,10 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -30,7 +30,7 @@ def shipped(name: str) -> Path:
     return package / name if (package / "notebooks").is_dir() else package.parent / name
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
@@ -65,7 +65,7 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, value: Any) -> None:
+def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1) + "\n")
 
 
@@ -73,14 +73,14 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def write_jsonl(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+def write_jsonl(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
     """Write JSON Lines, gzipped if the name ends in .gz."""
-    opener: Any = gzip.open if path.suffix == ".gz" else open
+    opener: Callable[..., TextIO] = gzip.open if path.suffix == ".gz" else open
     with atomic(path) as draft, opener(draft, "wt", encoding="utf-8") as file:
         file.writelines(json.dumps(row) + "\n" for row in rows)
 
 
-def cached_json(path: Path, compute: Callable[[], Any]) -> Any:
+def cached_json(path: Path, compute: Callable[[], object]) -> Any:
     """Read `path`, computing it first if need be. Of several processes, one computes and the rest wait."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
