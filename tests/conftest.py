@@ -22,7 +22,7 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def grader(cache):
-    with Grader(remember=False) as shared:
+    with Grader(remember=False, rechecks=0) as shared:
         yield shared
 
 

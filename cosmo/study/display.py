@@ -42,11 +42,11 @@ class Experiment(Results):
             plots.percent(axes.yaxis)
         return plots.legend(figure)
 
-    def _parts(self) -> list[str | pd.DataFrame | list[str]]:
+    def _parts(self) -> list[summary.Part]:
         if self.runs.empty:
             return [f"{name}: not run. {reason}" for name, reason in self.not_run.items()]
         places, seeds = "; ".join(self.runs["where"].unique()), words.listed(self.runs["seed"].unique())
-        parts = [f"{places}: {words.plural(len(self.runs), 'run')}. Seeds: {seeds}."]
+        parts: list[summary.Part] = [f"{places}: {words.plural(len(self.runs), 'run')}. Seeds: {seeds}."]
         parts += ["Means over seeds, ± the 95% margin where there are three or more:", self._shorter(self.table)]
         if len(self.intervals):
             effects = summary.effect_table(self.intervals).drop(columns="baseline")

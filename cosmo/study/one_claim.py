@@ -33,12 +33,12 @@ def reproduce_claim(
         write_csv(study.out / "claims.csv", judged)
 
     made = sorted(set(results.runs["seed"]))
-    parts = [f"{CLAIMS[claim]['title']}, on the profile {whole.name}. Seeds: {words.listed(made)}."]
-    parts += [summary.effect_table(judged), summary.notes(results, judged)]
+    parts: list[summary.Part] = [f"One claim, on the profile {whole.name}. Seeds: {words.listed(made)}."]
+    parts += summary.claims_as_text(results, judged)
     published = Results(PUBLISHED)
     theirs = main_rows(published.claims, arm).merge(places)
     if whole.name == published.profile and len(theirs):
-        parts += ["The published study found:", summary.effect_table(theirs)]
+        parts += ["The published study found:", *summary.claims_as_text(published, theirs)[:-1]]
     used = sorted({planned.run.seed for plans in whole.plans.values() for planned in plans}.intersection(made))
     if used:
         parts.append(f"The profile itself uses these seeds: {words.listed(used)}. Give other --seeds for a fresh test.")

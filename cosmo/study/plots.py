@@ -60,7 +60,7 @@ def tidy(axes: Axes) -> None:
 
 
 def percent(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
@@ -90,7 +90,7 @@ def legend(figure: Figure) -> Figure:
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=5, frameon=False)
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=5, frameon=False, columnspacing=1.2)
     return figure
 
 
@@ -125,12 +125,12 @@ def effects(axes: Axes, rows: pd.DataFrame, by: str, lines: Sequence[str] = (), 
     lines, arms = list(lines) or list(rows[by].unique()), list(rows["arm"].unique())
     shares_lines = rows[by].duplicated().any()
     for _, row in rows.iterrows():
-        style = look(row["arm"])
+        style, name = look(row["arm"]), row["arm"].replace("cosmocore", "cosmocore (the paper's method)")
         line = lines.index(row[by]) + (0.25 * (arms.index(row["arm"]) - (len(arms) - 1) / 2) if shares_lines else 0)
         ends = np.clip([row["ci_low"], row["ci_high"]], -9, 9)
         unbounded = {} if np.abs(ends).max() < 9 else {"linestyle": ":", "label": "no interval can be given"}
         axes.plot(ends, [line] * 2, color=style["color"], **unbounded)
-        axes.plot(row["estimate"], line, linestyle="none", label=None if by == "arm" else row["arm"], **style)
+        axes.plot(row["estimate"], line, linestyle="none", label=None if by == "arm" else name, **style)
         if abs(row["estimate"]) > reach:
             edge, side = math.copysign(0.98 * reach, row["estimate"]), "right" if row["estimate"] > 0 else "left"
             axes.text(edge, line, f"{row['estimate']:+.0%}", ha=side, va="bottom", fontsize=9, color=style["color"])
@@ -142,16 +142,17 @@ def effects(axes: Axes, rows: pd.DataFrame, by: str, lines: Sequence[str] = (), 
     axes.set_yticks(range(len(lines)), lines, parse_math=False)
     axes.set(xlim=(-reach, reach), ylim=(len(lines) - 0.5, -0.6), xlabel="improvement (right is better)")
     percent(axes.xaxis)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))  # these labels are long
 
 
 def verdicts(claims: pd.DataFrame, *title: str) -> Figure:
     """Rows of `Results.claims` for one arm and baseline: a panel for each claim, and a line for each setting."""
-    lines = claims["where"].map(lambda name: textwrap.fill(name, 26))
+    lines = claims["where"].map(lambda name: textwrap.fill(name, 44))
     if claims["tasks"].nunique() > 1:
         lines += "\n" + claims["tasks"] + " tasks"
     rows = claims.assign(line=lines, claim=[CLAIMS[name]["title"] for name in claims["claim"]])
-    height = 0.5 + 0.17 * sum(1.6 + line.count("\n") for line in lines.unique())
-    figure, every = panels(rows, ["claim"], *title, height=height, sharey=True)
+    height = 0.5 + 0.17 * sum(1.8 + line.count("\n") for line in lines.unique())
+    figure, every = panels(rows, ["claim"], *title, "Bars are 95% intervals", height=height, sharey=True)
     for axes, own in every:
         effects(axes, own, "line", lines.unique().tolist())
     return legend(figure)

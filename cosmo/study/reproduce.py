@@ -104,8 +104,8 @@ def _write_page(notebooks: list[NotebookNode], out: Path) -> None:
 
 
 def _closing_words(results: Results) -> str:
-    parts = [f"The paper's claims, on the study {results.label}. Above zero is better:"]
-    parts += [summary.effect_table(results.claims), summary.notes(results, results.claims)]
+    parts: list[summary.Part] = [f"The paper's claims, on the study {results.label}. Above zero is better:"]
+    parts += summary.claims_as_text(results, results.claims)
     if results.out.resolve() != PUBLISHED.resolve():
         parts += [
             f"Your runs: {summary.answer(results)}",

@@ -13,6 +13,7 @@ from cosmo.study.stats import MIN_SEEDS, margin
 FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
 TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the method got to act
 WIDTH = 118
+Part = str | pd.DataFrame | list[str]  # a paragraph, a table or a list
 
 
 def headline_rows(claims: pd.DataFrame) -> pd.DataFrame:
@@ -188,13 +189,23 @@ def notes(results: Results, effects: pd.DataFrame) -> list[str]:
     return [line for line in dict.fromkeys(lines) if line]
 
 
-def as_text(*parts: str | pd.DataFrame | list[str]) -> str:
-    """For a terminal: paragraphs, tables and lists of notes."""
+def claims_as_text(results: Results, claims: pd.DataFrame) -> list[Part]:
+    """A table for each claim and pair of arms, narrow enough for a terminal, and last the notes."""
+    parts: list[Part] = []
+    for (claim, arm, baseline), rows in claims.groupby(["claim", "arm", "baseline"], sort=False):
+        figure = f"{CLAIMS[claim]['figure']:.0%}" if "figure" in CLAIMS[claim] else "no figure"
+        parts.append(f"{CLAIMS[claim]['title']} ({claim}): {arm} against {baseline}. The paper reports {figure}.")
+        parts.append(effect_table(rows).drop(columns=["claim", "arm", "baseline", "paper"], errors="ignore"))
+    control = ["The column oracle is the improvement from replaying the right answers: the room that there was."]
+    return [*parts, notes(results, claims) + (control if claims["oracle"].notna().any() else [])]
 
-    def block(part: str | pd.DataFrame | list[str]) -> str:
+
+def as_text(*parts: Part) -> str:
+    def block(part: Part) -> str:
         if isinstance(part, pd.DataFrame):
             return part.to_markdown(index=False, tablefmt="simple", disable_numparse=True)
-        lines = [part] if isinstance(part, str) else [f"- {line}" for line in part]
-        return "\n".join(textwrap.fill(line, WIDTH, break_long_words=False, break_on_hyphens=False) for line in lines)
+        lines, indent = ([part], "") if isinstance(part, str) else ([f"- {line}" for line in part], "  ")
+        wrapper = textwrap.TextWrapper(WIDTH, "", indent, break_long_words=False, break_on_hyphens=False)
+        return "\n".join(map(wrapper.fill, lines))
 
     return "\n\n".join(block(part) for part in parts if len(part))
