@@ -13,8 +13,7 @@ from tqdm import tqdm
 
 from cosmo.errors import CosmoError, Unavailable
 from cosmo.grading.grader import Grader
-from cosmo.grading.sandbox import check_runnable, isolation
-from cosmo.grading.spark import require_spark
+from cosmo.grading.sandbox import check_runnable, isolation, require_spark
 from cosmo.host.hub import check_model
 from cosmo.run.identity import Identity
 from cosmo.run.record import is_finished

@@ -86,8 +86,8 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
         out: The results folder. The run gets a folder of its own under `runs` in it.
     """
     from cosmo.grading.grader import Grader
-    from cosmo.run.grade import list_left_out
     from cosmo.run.identity import Identity
+    from cosmo.run.metrics import list_left_out
     from cosmo.run.record import Record
     from cosmo.run.weights import note_on_seen_tasks
 

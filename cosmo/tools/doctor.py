@@ -8,10 +8,11 @@ from cosmo.grading.grader import Grader
 from cosmo.grading.sandbox import ALLOW_LIST, isolation
 from cosmo.host import machine
 from cosmo.host.hub import check_model, local_model
-from cosmo.run.settings import DEFAULT_MODEL, Tasks
+from cosmo.run.settings import Tasks
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import CodeTask
 from cosmo.tasks.miniworld.generator import make_task
+from cosmo.tasks.policies import DEFAULT_MODEL
 
 _LIBRARIES = "numpy, pandas, matplotlib, scipy, sklearn, seaborn, faker"
 

@@ -12,9 +12,10 @@ from typing import Any
 from cosmo.errors import Unavailable
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import model_folder
-from cosmo.run.settings import DEFAULT_MODEL, Evaluation, Tasks
+from cosmo.run.settings import Evaluation, Tasks
 from cosmo.store.files import atomic, cache_dir, shipped
 from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.policies import DEFAULT_MODEL
 
 FRONT_PAGE = "start_here.ipynb"
 
