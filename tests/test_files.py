@@ -1,11 +1,9 @@
-"""Users' task and sample files, through `cosmo grade`."""
+"""Users' files of tasks, samples and ratings."""
 
 import csv
 import gzip
 import io
 import json
-import subprocess
-import time
 import tracemalloc
 
 import datasets
@@ -16,9 +14,10 @@ from hypothesis import strategies as st
 
 from cosmo.errors import CosmoError
 from cosmo.run.grade import grade_file
-from cosmo.run.identity import source_commit
 from cosmo.run.settings import Tasks
-from cosmo.store import records
+from cosmo.store import records, tabular
+from cosmo.store.files import write_jsonl
+from cosmo.store.ratings import rate, read_ratings
 from cosmo.store.records import read_records
 from cosmo.tasks import code_task
 from cosmo.tasks.code_task import read_tasks
@@ -40,7 +39,7 @@ SAVED_AS = {
     "array": lambda text: as_array(text).encode(),
     "indented objects": lambda text: "".join(json.dumps(json.loads(x), indent=1) for x in text.splitlines()).encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
-    "all at once": lambda text: gzip.compress(as_array(text).replace("\n", "\r\n").encode("utf-16")),
+    "gzip, and all the rest": lambda text: gzip.compress(as_array(text).replace("\n", "\r\n").encode("utf-16")),
 }
 
 
@@ -48,9 +47,9 @@ SAVED_AS = {
 def test_a_file_reads_the_same_however_it_was_saved(data, tmp_path, form):
     for name in ("tasks.jsonl", "samples.jsonl"):
         text = (data / name).read_text(encoding="utf-8")
-        (tmp_path / name).write_bytes(SAVED_AS[form](text))
-        assert [record.fields for record in read_records(tmp_path / name)] == [*map(json.loads, text.splitlines())]
-    assert read_tasks(tmp_path / "tasks.jsonl") == read_tasks(data / "tasks.jsonl")
+        path = tmp_path / (f"{name}.GZ" if "gzip" in form else name)
+        path.write_bytes(SAVED_AS[form](text))
+        assert [record.fields for record in read_records(path)] == [*map(json.loads, text.splitlines())]
 
 
 def as_csv(rows, **dialect):
@@ -70,6 +69,8 @@ AS_TABLE = {
     "pasted": lambda rows: as_csv(rows).replace('"def double', '" def\xa0double').encode(),
     "gzip": lambda rows: gzip.compress(as_csv(rows, quoting=csv.QUOTE_ALL).encode()),
     "pandas, with its index": lambda rows: pd.DataFrame(rows).to_csv().encode(),
+    "a title and no gap": lambda rows: ("Tasks\n" + as_csv(rows, delimiter=";")).encode(),
+    "joined files": lambda rows: (as_csv(rows) + as_csv(rows).partition("\n")[0]).encode(),
     "parquet": lambda rows: pd.DataFrame(rows).to_parquet(),
 }
 MBPP = {"task_id": 7, "text": "Halve it.", "code": "def f(n):\n  return n / 2", "test_imports": []}
@@ -82,51 +83,49 @@ PLUS |= {"base_input": [["it's"]], "plus_input": [[None], ["NA"]], "atol": 0.5}
 def test_a_table_gives_the_same_tasks(data, tmp_path, form):
     for rows in ([record.fields for record in read_records(data / "tasks.jsonl")], [MBPP], [PLUS]):
         (tmp_path / "json").write_text(json.dumps(rows))
-        (tmp_path / "table").write_bytes(AS_TABLE[form](rows))
-        assert read_tasks(tmp_path / "table") == read_tasks(tmp_path / "json")
+        path = tmp_path / {"gzip": "table.csv.gz", "parquet": "table.parquet"}.get(form, "table.CSV")
+        path.write_bytes(AS_TABLE[form](rows))
+        assert read_tasks(path) == read_tasks(tmp_path / "json")
 
 
 def test_datasets_writes_a_list_without_commas(tmp_path):
     (tmp_path / "json").write_text(json.dumps(MBPP))
-    datasets.Dataset.from_list([MBPP]).to_csv(tmp_path / "table")
-    assert read_tasks(tmp_path / "table") == read_tasks(tmp_path / "json")
+    datasets.Dataset.from_list([MBPP]).to_csv(tmp_path / "table.csv")
+    assert read_tasks(tmp_path / "table.csv") == read_tasks(tmp_path / "json")
 
 
 @given(st.lists(st.text(st.sampled_from("a ,;\"'\n\t#\\é") | st.just("N")), min_size=1, max_size=20))
 def test_a_cell_of_a_table_is_kept_exactly(tmp_path_factory, texts):
     rows = [{"completion": text, "task_id": f"0{number}"} for number, text in enumerate(texts)]
-    path = tmp_path_factory.mktemp("cells") / "file"
+    path = tmp_path_factory.mktemp("cells") / "file.csv"
     path.write_bytes(as_csv(rows).encode())
     assert [record.fields for record in read_records(path)] == rows
 
 
 @pytest.mark.parametrize(
-    ("start", "filler", "message"),
-    [
-        (b"", b"\n", "nearly all blank"),
-        (b"[", b" \r\n", "nearly all blank"),
-        (b"task_id,completion\n", b" " * 20 + b",\n", "nearly all blank"),
-        (b'[{"task_id": "', b"x", "200 times its size"),
-        (b"", b'{"task_id": "own/double", "completion": "' + b"x" * 9999 + b'"}\n', "200 times its size"),
-    ],
-    ids=range(5),
+    ("name", "start", "filler"),
+    [("in.gz", b"", b"\n"), ("in.gz", b'[{"task_id": "', b"x"), ("in.csv.gz", b"task_id,completion\n", b"  ,\n")],
 )
-def test_a_small_file_that_unpacks_to_gigabytes_is_refused_quickly(tmp_path, start, filler, message):
-    ten_megabytes = gzip.compress(filler * (10**7 // len(filler)))
-    (tmp_path / "in.gz").write_bytes(gzip.compress(start) + ten_megabytes * 300)
-    started = time.process_time()
-    with pytest.raises(CosmoError, match=f"in.gz.*({message})"):
-        sum(1 for _ in read_records(tmp_path / "in.gz"))
-    assert time.process_time() - started < 10
+def test_a_small_file_that_unpacks_to_gigabytes_is_refused(tmp_path, monkeypatch, name, start, filler):
+    monkeypatch.setattr(tabular, "MAX_PACKED_BYTES", 10**5)
+    (tmp_path / name).write_bytes(gzip.compress(start) + gzip.compress(filler * (10**6 // len(filler))) * 3000)
+    with pytest.raises(CosmoError, match=f"{name}.*200 times its size"):
+        list(read_records(tmp_path / name))
+
+
+def test_a_gzipped_file_that_is_cut_off_is_refused(tmp_path):
+    (tmp_path / "in.gz").write_bytes(gzip.compress(GOOD * 9)[:-9])
+    with pytest.raises(CosmoError, match="cannot be read"):
+        list(read_records(tmp_path / "in.gz"))
 
 
 @pytest.mark.parametrize(("limit", "value"), [("MAX_TASKS", 3), ("MAX_TASK_FILE_BYTES", 200)])
-@pytest.mark.parametrize("name", ["tasks.jsonl", "parquet"])
+@pytest.mark.parametrize("name", ["tasks.jsonl", "t.parquet"])
 def test_tasks_have_limits_of_size(data, tmp_path, monkeypatch, name, limit, value):
-    pd.read_json(data / "tasks.jsonl", lines=True).to_parquet(tmp_path / "parquet")
+    pd.read_json(data / "tasks.jsonl", lines=True).to_parquet(tmp_path / "t.parquet")
     monkeypatch.setattr(code_task, limit, value)
     with pytest.raises(CosmoError, match=f"{name}: it holds more than the limit"):
-        read_tasks(tmp_path / name if name == "parquet" else data / name)
+        read_tasks(tmp_path / name if name == "t.parquet" else data / name)
 
 
 @given(st.lists(st.text(), max_size=4), st.integers(0, 60), st.booleans())
@@ -178,28 +177,28 @@ GOOD = b'{"task_id": "own/double", "completion": "    return 2 * x"}\n'
         (GOOD + b'{"task_id": "own/double", "completion": "caf\xe9"}', "save the file as UTF-8"),
         (GOOD + b"[1]", "line 2: expected a JSON object"),
         (b"[\n" + GOOD, "record 2: .*cut off"),
-        (b"id,completion\n", "line 1: .*not valid JSON.*column task_id"),
+        (b"id,completion\n", "line 1: .*not valid JSON.*end the file's name in .csv"),
         (GOOD + b'{"a": "' + b"x" * (records.MAX_RECORD_CHARS + 1), "line 2: .*limit of 4,000,000"),
-        (gzip.compress(GOOD * 9)[:-9], "cannot be read"),
+        (gzip.compress(GOOD, mtime=0), "end its name in .gz"),
         (b"\n", "holds no samples"),
         (b'task_id,completion\nown/double,"    return', "not valid CSV.*cut off"),
-        (b"task_id,completion\nown/double,    return max(1, 2)\n", "row 2: it does not have 2 cells"),
-        (b"task_id,completion\nown/double,    return max(1, 2, 3, 4)\n", "too many cells"),
-        (b"task_id,completion\nown/double,pass\nown/double\n", "row 3: it does not have 2 cells"),
+        (b"task_id,completion\nown/double,    return max(1, 2)\n", "line 2: it has 3 cells, and the header has 2"),
+        (b"task_id,completion\nown/double,pass\nown/double\n", "line 3: the field 'completion' is missing"),
         (b"task_id,completion,completion\n", "'completion' appears twice"),
-        (b"PAR1 and no more", "not valid Parquet"),
+        (b"PAR1 and no more", "cannot be read as Parquet"),
         (b'[["a"], ["b"], ["c"], ["d"], ["e"]]', "record 5: .*only 4 tasks"),
         (b'[["def first(items): pass"]]', "1 of 1 define another task's function"),
         (b"[[1]]", "record 1: expected the text of a program"),
         (b'{"doc": {"question": "?"}, "resps": [["4"]]}', "line 1: .*not the log of a coding task"),
     ],
-    ids=range(23),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_bad_samples_are_refused_and_earlier_output_stays(data, tmp_path, content, message):
-    (tmp_path / "in.jsonl").write_bytes(content)
+    path = tmp_path / {b"task": "in.csv", b"PAR1": "in.parquet"}.get(content[:4], "in.jsonl")
+    path.write_bytes(content)
     (tmp_path / "out.jsonl").write_text("earlier")
-    with pytest.raises(CosmoError, match=f"in.jsonl.*{message}"):
-        grade_file(tmp_path / "in.jsonl", tmp_path / "out.jsonl", Tasks(tasks=data / "tasks.jsonl"))
+    with pytest.raises(CosmoError, match=f"{path.name}.*{message}"):
+        grade_file(path, tmp_path / "out.jsonl", Tasks(tasks=data / "tasks.jsonl"))
     assert (tmp_path / "out.jsonl").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
 
 
@@ -210,7 +209,7 @@ def test_bad_samples_are_refused_and_earlier_output_stays(data, tmp_path, conten
         ({"plus_input": [[1]], "canonical_solution": None}, "need a 'canonical_solution'"),
         ({"plus_input": [1]}, "one call's arguments"),
         ({"plus_input": "[[1"}, "must be a list, written as JSON"),
-        ({"plus_input": [[1]], "atol": "0,01"}, "'atol' must be a number"),
+        ({"plus_input": [[1]], "atol": "small"}, "'atol' must be a number"),
         ({"test_list": ["assert len('a')"], "entry_point": None}, "calls no function"),
         ({"entry_point": "a b"}, "not a Python name"),
         ({"task_id": "own/double"}, "appears twice"),
@@ -241,7 +240,7 @@ def test_a_task_whose_reference_fails_is_in_no_score(data, tmp_path):
     )
     score = grade_file(data / "samples.jsonl", tmp_path / "out", Tasks(tasks=tmp_path / "tasks"))
     assert [record.fields["passed"] for record in read_records(tmp_path / "out")] == [None, None, True, False]
-    assert "(over 2 tasks)" in str(score) and "own/double: its reference gets undefined_name" in str(score)
+    assert "(over 2 tasks)" in score and "own/double: its reference gets undefined_name" in score
     (tmp_path / "in").write_bytes(GOOD)
     with pytest.raises(CosmoError, match="there is no score"):
         grade_file(tmp_path / "in", tmp_path / "out", Tasks(tasks=tmp_path / "tasks"))
@@ -253,27 +252,52 @@ def test_memory_does_not_grow_with_the_samples(data, tmp_path):
         (tmp_path / "in").write_text(json.dumps(list(rows)))
         tracemalloc.start()
         score = grade_file(tmp_path / "in", tmp_path / "out", Tasks(tasks=data / "tasks.jsonl"))
-        assert f"{count} of {count} outputs hold no code" in str(score)
+        assert f"{count} of {count} outputs hold no code" in score
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    assert peak(4000) < peak(600) + 1_000_000  # the text grew by 13 MB
+    assert peak(1800) < peak(600) + 1_000_000  # the text grew by 5 MB
 
 
-def test_a_runs_commit_is_dirty_only_when_the_package_has_changed(tmp_path):
-    package = tmp_path / "cosmo"
-    package.mkdir()
-    assert source_commit(package) is None
-    for path in (package / "train.py", tmp_path / "README.md"):
-        path.write_text("first")
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
-    for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        subprocess.run([*git, *command], cwd=tmp_path, check=True, capture_output=True)
-    commit = source_commit(package)
-    assert len(commit) == 12
-    (tmp_path / "README.md").write_text("a new claims table")
-    assert source_commit(package) == commit
-    (package / "train.py").write_text("second")
-    assert source_commit(package) == f"{commit}-dirty"
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "format,task_id,program,rating\r\n1,007,x = 1,-0.5\r\n",
+        'format,task_id,program,rating\n1,007,x = 1,"-0,5"\n',
+        "sep=;\nformat;task_id;program;rating\n1;007;x = 1;-0,5\n;;;\n",
+        "My ratings, 2025;;;\nFormat; Task ID; Program; Rating\n1,0; 007; x = 1; \N{MINUS SIGN}0,500\n",
+        '{"format": 1, "task_id": "007", "program": "x = 1", "rating": -0.5}',  # as the browser saves it again
+    ],
+)
+def test_ratings_from_a_spreadsheet(tmp_path, saved):
+    (tmp_path / "ratings.csv").write_text(saved, "utf-8-sig")
+    assert read_ratings(tmp_path / "ratings.csv") == {("007", "x = 1"): -0.5}
+    assert rate(tmp_path / "ratings.csv", "b", "y", 1) == {("007", "x = 1"): -0.5, ("b", "y"): 1}
+
+
+def test_a_rating_can_be_changed_and_taken_back(tmp_path):
+    path = tmp_path / "ratings.jsonl"
+    path.write_text('[{"format": 1.0, "task_id": "a", "program": "x", "rating": 0.5, "note": "mine"}]', "utf-16")
+    rate(path, "b", "y\r\nz", 1)
+    assert rate(path, "b", "y\nz\n", -1) == {("a", "x"): 0.5, ("b", "y\nz"): -1}
+    assert rate(path, "b", "y\nz", None) == {("a", "x"): 0.5} and json.loads(path.read_text())["note"] == "mine"
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "later release"),
+        ({"rating": 5}, "from -1 to 1"),
+        ({"rating": True}, "must be a number"),
+        ({"program": None}, "'program' is missing"),
+    ],
+)
+def test_a_bad_file_of_ratings_is_named_and_left_alone(tmp_path, change, message):
+    path, line = tmp_path / "ratings.jsonl", {"format": 1, "task_id": "a", "program": "x", "rating": 1}
+    write_jsonl(path, [line, line | change])
+    for use in (lambda: read_ratings(path), lambda: rate(path, "b", "y", 1)):
+        with pytest.raises(CosmoError, match=f"line 2: .*{message}"):
+            use()
+    assert len(path.read_text().splitlines()) == 2

@@ -1,4 +1,4 @@
-"""Finishing tasks, the arm `oracle`, and the measures on practised tasks."""
+"""Last lines, the arm `oracle`, and the measures on practised tasks."""
 
 import json
 from dataclasses import replace
@@ -17,12 +17,6 @@ from cosmo.run.settings import Evaluation, Run
 from cosmo.run.starts import load_policy
 from cosmo.run.visits import visit_measures
 from cosmo.store.records import read_records
-from cosmo.study import claims
-from cosmo.study.experiments import Study
-from cosmo.study.figures import FIGURES
-from cosmo.study.prose.observations import OBSERVATIONS
-from cosmo.study.readings import readings
-from cosmo.study.summary import summary
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.finishing import ending, parse_id
 from cosmo.tools.cli import main
@@ -139,33 +133,6 @@ def test_the_commands(tasks, model, tmp_path, capsys):
     assert trained == practised and not trained & new
 
 
-def test_a_study_judges_practised_and_new_tasks_apart_with_the_oracle_beside_them(tasks, model, tmp_path, grader):
-    from cosmo.run.train import train
-
-    table = f'arms = ["uniform", "cosmocore", "oracle"]\ntasks = "{tasks}"\nmodel = "{model}"\nfinish = 2\nsteps = 2'
-    (tmp_path / "p.toml").write_text(f"[humaneval]\n{table}\nmax_new_tokens = 4\nrepairs = 2")
-    study = Study(str(tmp_path / "p.toml"), tmp_path / "out")
-    for planned in study.profile.plans["humaneval"]:
-        train(planned.run, study.out, grader)
-    results = study.run("humaneval")
-    for record in results.records.values():  # a random model passes nothing, so give it something to be judged on
-        rate = {"uniform": 0.8, "cosmocore": 0.6, "oracle": 0.2}[record.settings.arm]
-        record.counts.dream_episodes = 99
-        record.by_task["practised_rate"] = dict.fromkeys(record.by_task["practised_rate"], rate)
-        last = record.practised[-1]
-        last.outcomes = dict.fromkeys(last.outcomes, 0.0) | {"wrong_answer": rate, "passed": 1 - rate}
-    judged = claims.judge(results)
-    rows = judged.query("claim == 'hallucination' and n > 0").set_index("tasks")
-    assert rows[["setting", "unit", "n", "within_reach"]].to_numpy().tolist() == [
-        ["finish", "tasks", 3, False],
-        ["finish", "tasks", 3, True],
-    ]
-    assert rows.loc["practised", ["estimate", "oracle"]].tolist() == pytest.approx([0.25, 0.75])
-    assert results.runs[["failed_wrong_feedback", "visits_to_fix"]].notna().all(axis=None)
-    assert len(readings(results)) == 2 * 3 * 2
-    assert any("Your tasks, last lines, practised tasks: 25% fewer" in text for text in summary(results, judged))
-
-
 def test_whole_functions_are_written_from_the_stub_and_graded(tasks, model, grader, monkeypatch):
     run = Run(tasks=tasks, model=str(model), finish=2, max_new_tokens=4, score_whole=True)
     policy, endings = load_policy(run, grader), Benchmark(run).select(run, grader).tasks
@@ -178,30 +145,6 @@ def test_whole_functions_are_written_from_the_stub_and_graded(tasks, model, grad
     monkeypatch.setattr("cosmo.model.sampler.sample", always_adds_one)
     assert whole_passes(policy, endings, grader) == {f"{kind}/{n}": n == 1 for kind in BODIES for n in (1, 2)}
     assert policy.settings.finish == 2
-
-
-def test_harm_to_whole_functions_shows_in_the_report(tasks, model, tmp_path, grader):
-    from cosmo.run.train import train
-
-    table = f'arms = ["uniform", "cosmocore"]\nseeds = [0, 1, 2]\ntasks = "{tasks}"\nmodel = "{model}"\nfinish = 1'
-    (tmp_path / "p.toml").write_text(
-        f"[humaneval]\n{table}\nsteps = 1\nmax_new_tokens = 4\nrepairs = 0\nscore_whole = true"
-    )
-    study = Study(str(tmp_path / "p.toml"), tmp_path / "out")
-    for planned in study.profile.plans["humaneval"]:
-        train(planned.run, study.out, grader)
-    results = study.run("humaneval")
-    after = {"uniform": [0.3, 0.4, 0.7], "cosmocore": [0.1, 0.2, 0.15]}
-    for record in results.records.values():  # a random model passes nothing, so give it something to lose
-        scores, problems = record.by_task, [parse_id(task)[0] for task in record.by_task["hallucination_rate"]]
-        assert scores["start_whole_pass_at_1"] == scores["whole_pass_at_1"] == dict.fromkeys(problems, 0.0)
-        scores["start_whole_pass_at_1"] = dict.fromkeys(problems, 0.5)
-        scores["whole_pass_at_1"] = dict.fromkeys(problems, after[record.settings.arm][record.settings.seed])
-    said, clear = OBSERVATIONS["whole_functions"](results)
-    assert said.endswith("50% of whole functions pass before training, 47% after `uniform`, 15% after `cosmocore`.")
-    assert clear == "The fall is clear for `cosmocore`."
-    (axes,) = FIGURES["whole_functions"](results).axes
-    assert list(axes.lines[0].get_xdata()) == [0.5, 0.5]
 
 
 def test_the_oracle_learns_answers_that_it_would_never_sample(tmp_path):

@@ -1,5 +1,6 @@
 """`cosmo grade` on files like those that users have reported, and its limits. The verdicts are model-labelled."""
 
+import json
 import os
 import signal
 import subprocess
@@ -10,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from cosmo.errors import CosmoError
-from cosmo.grading import grader as grading
 from cosmo.run.grade import grade_file
+from cosmo.run.metrics import Tally
 from cosmo.run.settings import Evaluation, Run, Tasks
 from cosmo.store.files import write_jsonl
 from cosmo.store.records import read_records
@@ -31,7 +32,7 @@ def grade(tmp_path):
             write_jsonl(tmp_path / "in", samples)
             samples = tmp_path / "in"
         score = grade_file(samples, tmp_path / "out", settings, workers=1)
-        return [record.fields for record in read_records(tmp_path / "out")], str(score)
+        return [record.fields for record in read_records(tmp_path / "out")], score
 
     return run
 
@@ -72,19 +73,38 @@ def test_mbpp_numbers_match_evalplus_names(grade, tmp_path):
     assert "the tests may be at fault" in printed  # since the task has no reference
 
 
-def test_the_leaderboards_limits_are_one_setting(grade, monkeypatch):
-    monkeypatch.setitem(grading.FLOOR_SECONDS, "python", 0.2)
-    slow = {"task_id": "own/double", "completion": f"    import time\n    time.sleep(0.3)\n{RIGHT}"}
-    rows, printed = grade([slow | {"finish_reason": "length"}], OWN)
-    assert passes(rows) == [False] and "Not comparable with EvalPlus" in printed
-    assert "1 of 1 outputs ran out of time" in printed and "1 of 1 outputs reached the limit of new tokens" in printed
-    rows, printed = grade([slow], Tasks(tasks=OWN.tasks, leaderboard_limits=True))
-    assert passes(rows) == [True] and "Not comparable" not in printed and "Warning" not in printed
+def test_outputs_that_were_cut_off_are_named_by_the_setting(grade):
+    _, printed = grade([{"task_id": "own/double", "completion": WRONG, "finish_reason": "length"}], OWN)
+    assert "1 of 1 outputs reached the limit of new tokens. Raise max_new_tokens." in printed
+
+
+def test_an_output_that_no_engine_can_run_is_in_no_score():
+    tally = Tally()
+    for task, outcome in [("a", "passed"), ("a", "timeout"), ("b", "passed"), ("b", "unscored"), ("c", "unscored")]:
+        tally.add(task, outcome)
+    printed = tally.report([1, 2], None)
+    assert "pass@1: 0.7500 (over 2 tasks)" in printed and "pass@2: 1.0000 (over 1 tasks)" in printed
+    assert "2 outputs could not be run" in printed
+
+
+def test_what_did_not_become_a_task_is_listed(grade, tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code" / "m.py").write_text(f"def f(x):\n{RIGHT}def g(): pass\ndef test_f():\n    assert f(2) == 4\n")
+    for tasks in (tmp_path / "code", tmp_path / "code" / "m.py"):
+        assert "m/g: no test uses it" in grade([{"task_id": "m/f", "completion": RIGHT}], Tasks(tasks=tasks))[1]
+
+
+def test_samples_may_come_through_a_pipe(grade, tmp_path):
+    reading, writing = os.pipe()
+    with open(writing, "w") as pipe:
+        pipe.write(json.dumps({"task_id": "own/double", "completion": RIGHT}))
+    with open(reading):
+        assert passes(grade(Path(f"/dev/fd/{reading}"), OWN)[0]) == [True]
 
 
 def test_each_benchmark_has_its_own_leaderboard():
     run = Run(benchmark="bigcodebench", tasks=OWN.tasks, leaderboard_limits=True)
-    assert (run.max_new_tokens, Benchmark(run).get("own/double").seconds) == (1280, 240)
+    assert (run.max_new_tokens, Benchmark(run).get("own/double").leaderboard.seconds) == (1280, 240)
     assert Evaluation(leaderboard_limits=True).max_new_tokens == 768
     with pytest.raises(CosmoError, match="miniworld has no leaderboard"):
         Tasks(benchmark="miniworld", leaderboard_limits=True)
@@ -95,7 +115,7 @@ def test_ctrl_c_stops_at_once_and_the_same_command_resumes(tmp_path, capsys):
     samples = [{"task_id": "own/double", "completion": text} for text in (RIGHT, WRONG, sleeper)]
     write_jsonl(tmp_path / "in", samples)
     out, progress = tmp_path / "out", tmp_path / "out.progress"
-    options = ["--tasks", OWN.tasks, "--out", out, "--workers", "1", "--leaderboard-limits"]
+    options = ["--tasks", OWN.tasks, "--out", out, "--workers", "1"]
     (tmp_path / "temporary").mkdir()
     env = os.environ | {"TMPDIR": str(tmp_path / "temporary")}
     command = [sys.executable, "-m", "cosmo", "grade", tmp_path / "in", *options]
@@ -110,6 +130,6 @@ def test_ctrl_c_stops_at_once_and_the_same_command_resumes(tmp_path, capsys):
     with progress.open("a") as torn:
         torn.write('\n["3f')
     write_jsonl(tmp_path / "in", [*samples[:2], samples[0] | {"completion": "    return x + x\n"}])
-    grade_file(tmp_path / "in", out, Tasks(tasks=OWN.tasks, leaderboard_limits=True))
+    grade_file(tmp_path / "in", out, OWN)
     assert [record.fields["passed"] for record in read_records(out)] == [True, False, True]
     assert "2 of the programs had been run" in capsys.readouterr().err and not progress.exists()

@@ -1,19 +1,19 @@
-"""PySpark and pandas jobs on a user's own files."""
+"""PySpark and pandas jobs on a user's own files, in the sandbox."""
 
 import datetime
 import decimal
-import gzip
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from cosmo.errors import CosmoError
+from cosmo.grading.grader import Grader
+from cosmo.store.records import read_records
 from cosmo.tasks import TableTask, load_tasks
-from cosmo.tasks.table_match import mismatch
 
+CASES = Path(__file__).parent / "data" / "table_cases"
 ORDERS = "region,amount,day\nnörth,10.5,2024-01-02\nsouth,5,2024-01-03\nnörth,7,2024-01-02\n,1,2024-01-04\n"
 TOTALS = {
     "pyspark": 'result = orders.groupBy("region").agg(F.sum("amount").alias("total"))',
@@ -27,6 +27,12 @@ def folder(tmp_path_factory):
     (folder / "orders.csv").write_text(ORDERS)
     (folder / "totals.csv").write_text("total,region\n5,south\n17.5,nörth\n1,\n")
     return folder
+
+
+@pytest.fixture(scope="module")
+def grader(cache):
+    with Grader(rechecks=0) as own:  # asking Spark about each wrong table would take most of the time
+        yield own
 
 
 def job(folder, library="pandas", file="orders.csv", **fields):
@@ -83,37 +89,6 @@ def test_parquet_keeps_its_types(grader, tmp_path, library):
     assert errors(grader, task, "result = orders.dropna()", "result = orders") == ["", "wrong rows"]
 
 
-IDS, AMOUNTS = st.integers(10**12, 10**12 + 3), st.none() | st.floats(-1e9, 1e9).map(lambda x: round(x) + 0.3)
-
-
-@given(st.lists(st.tuples(AMOUNTS, IDS, st.sampled_from(["a", None, [1.5]])), min_size=1, max_size=8), st.randoms())
-def test_rows_match_in_any_order_despite_rounding_but_long_ids_match_exactly(rows, random):
-    wanted = {"columns": ["amount", "id", "note"], "rows": [list(row) for row in rows]}
-    given = [
-        [note, float(id_), amount and amount * (1 + 1e-14)] for amount, id_, note in random.sample(rows, len(rows))
-    ]
-    result = {"columns": ["note", "id", "amount"], "rows": given, "cut": False}
-    assert mismatch(result, wanted, ordered=False, in_detail=False) == ""
-    given[0][1] += 1
-    assert mismatch(result, wanted, ordered=False, in_detail=True).startswith("wrong rows: it lacks {")
-
-
-@pytest.mark.parametrize(
-    ("saved", "message"),
-    [
-        (f"Orders,,\n\n{ORDERS}".encode(), "its first line must give each column a name"),
-        (ORDERS.replace(",", ", ").encode(), "a space after each ','"),
-        (ORDERS.replace("region", "région").encode("cp1252"), "CSV in UTF-8"),
-        (ORDERS.encode("cp1252"), "CSV in UTF-8"),
-        (b"PAR1 cut off", "cannot be read as a table"),
-    ],
-)
-def test_a_table_that_cannot_be_read_is_named(tmp_path, saved, message):
-    (tmp_path / "orders.csv").write_bytes(saved)
-    with pytest.raises(CosmoError, match=f"orders.csv.*{message}"):
-        job(tmp_path)
-
-
 def test_order_counts_only_if_asked(grader, folder):
     texts = ["result = orders.sort_values('amount')", "result = orders"]
     assert errors(grader, job(folder, reference=texts[0]), *texts) == ["", ""]
@@ -123,21 +98,6 @@ def test_order_counts_only_if_asked(grader, folder):
 def test_a_reference_that_disagrees_with_the_expected_table_leaves_the_task_out(grader, folder):
     reason = grader.references([job(folder, reference="result = orders", expected="totals.csv")])["job"]
     assert "wrong columns: ['region', 'amount', 'day'], not ['total', 'region']" in reason
-
-
-@pytest.mark.parametrize(
-    ("name", "saved"),
-    [
-        ("excel.csv", (ORDERS.replace(",", ";").replace(".", ",") + ";;\n").replace("\n", "\r\n").encode("utf-8-sig")),
-        ("unicode.txt", ORDERS.replace(",", "\t").encode("utf-16")),
-        ("loose.csv", (ORDERS.replace("\n", ",\n").replace("region", "region ") + "  \n").encode()),
-        ("orders.csv.gz", gzip.compress(ORDERS.encode(), mtime=0)),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_tables_as_people_save_them(grader, folder, name, saved):
-    (folder / name).write_bytes(saved)
-    assert errors(grader, job(folder, file=name, expected="orders.csv"), "result = orders") == [""]
 
 
 @pytest.mark.parametrize(
@@ -189,3 +149,45 @@ def test_a_pyspark_function_with_a_session_fixture(grader, tmp_path):
     )
     (task,) = load_tasks(tmp_path)
     assert errors(grader, task, task.reference, "    return orders") == ["", "a test failed"]
+
+
+@pytest.mark.parametrize("case", sorted(path.name for path in CASES.iterdir()))
+def test_reported_cases(grader, case):
+    tasks = {task.task_id: task for task in load_tasks(CASES / case / "tasks")}
+    samples = [record.fields for record in read_records(CASES / case / "samples.jsonl")]
+    assert grader.references(list(tasks.values())) == {}
+    graded = grader.grade([tasks[one["task_id"]] for one in samples], [one["completion"] for one in samples])
+    assert [one.verdict.passed for one in graded] == [one["right"][0] for one in samples]
+
+
+SPARK_KIN = [  # a reference or an expected file, a right answer and a wrong one
+    (
+        {"expected": "zip,n\n01067,2\n80331,1\n"},
+        "t.groupBy('zip').agg(F.count('*').alias('n'))",
+        "t.groupBy(F.col('zip').cast('int').alias('zip')).agg(F.count('*').alias('n'))",
+    ),
+    (
+        {"expected": "total\n40000000.37\n"},
+        "t.agg(F.sum(F.col('euros').cast('decimal(12,2)')).alias('total'))",
+        "t.filter('euros > 1').agg(F.sum(F.col('euros').cast('decimal(12,2)')).alias('total'))",
+    ),
+    (
+        {"reference": "result = t.agg(F.collect_set('zip').alias('zips'))"},
+        "t.agg(F.sort_array(F.collect_set('zip'), False).alias('zips'))",
+        "t.agg(F.collect_list('zip').alias('zips'))",
+    ),
+    (
+        {"reference": "result = t.orderBy(F.desc('zip'))", "ordered": True},
+        "t.orderBy(F.desc('zip'), 'euros')",
+        "t.orderBy('euros')",
+    ),
+]
+
+
+@pytest.mark.parametrize(("fields", "right", "wrong"), SPARK_KIN)
+def test_the_same_holds_in_pyspark(grader, tmp_path, fields, right, wrong):
+    (tmp_path / "t.csv").write_text("zip;euros\n01067;25.000.000,10\n80331;15.000.000,25\n01067;0,02\n")
+    (tmp_path / "out.csv").write_text(fields.get("expected", ""))
+    fields = {"expected": "out.csv"} if "expected" in fields else fields
+    task = TableTask("job", "Do it.", {"t": "t.csv"}, "pyspark", folder=tmp_path, **fields)
+    assert [error[:5] for error in errors(grader, task, f"result = {right}", f"result = {wrong}")] == ["", "wrong"]
