@@ -2,6 +2,7 @@
 
 import datetime as dt
 import gzip
+import json
 from decimal import Decimal
 
 import numpy as np
@@ -37,7 +38,7 @@ def read(file, library="pandas"):
 
 
 def result(frame):
-    return columns_of(from_pandas(frame))
+    return columns_of(json.loads(json.dumps(from_pandas(frame))))
 
 
 TEXTS = [

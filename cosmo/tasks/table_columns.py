@@ -36,7 +36,8 @@ class Column:
         ours = [None if value == "" else value for value in self.values]  # CSV cannot tell them apart
         types, texts = set(map(type, ours)), {value for value in ours if isinstance(value, str)}
         cells = {cell: cell.strip() for cell in set(wanted.values) - texts - {None}}
-        missing = ("", *MISSING) if self.kind or not texts else ()  # beside text, NA is text too
+        may_be_text = not self.kind and (texts or types == {type(None)})  # and then so may NA
+        missing = ("NaN",) if may_be_text else ("", *MISSING)
         dates = _dates(set(cells.values()) - set(missing)) if self.kind == "time" else {}
         read = {}
         for cell, bare in cells.items():
