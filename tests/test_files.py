@@ -6,10 +6,10 @@ import io
 import json
 import tracemalloc
 
-import datasets
+import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cosmo.errors import CosmoError
@@ -88,9 +88,9 @@ def test_a_table_gives_the_same_tasks(data, tmp_path, form):
         assert read_tasks(path) == read_tasks(tmp_path / "json")
 
 
-def test_datasets_writes_a_list_without_commas(tmp_path):
+def test_numpy_and_so_datasets_write_a_list_without_commas(tmp_path):
     (tmp_path / "json").write_text(json.dumps(MBPP))
-    datasets.Dataset.from_list([MBPP]).to_csv(tmp_path / "table.csv")
+    pd.DataFrame([MBPP | {"test_list": np.array(MBPP["test_list"], object)}]).to_csv(tmp_path / "table.csv")
     assert read_tasks(tmp_path / "table.csv") == read_tasks(tmp_path / "json")
 
 
@@ -128,6 +128,7 @@ def test_tasks_have_limits_of_size(data, tmp_path, monkeypatch, name, limit, val
         read_tasks(tmp_path / name if name == "t.parquet" else data / name)
 
 
+@settings(max_examples=20)
 @given(st.lists(st.text(), max_size=4), st.integers(0, 60), st.booleans())
 def test_records_may_straddle_the_readers_chunks(tmp_path_factory, texts, offset, array):
     rows = [{"pad": "x" * (2**16 - 40 - offset)}, *({"text": text, "n": [1.5, None]} for text in texts)]

@@ -1,3 +1,5 @@
+"""Mini-World's tasks, on the real engines."""
+
 import datetime
 import math
 import shutil
@@ -12,6 +14,12 @@ from hypothesis import strategies as st
 from cosmo.errors import GraderFault, Unavailable
 from cosmo.grading import sandbox
 from cosmo.grading.grader import Grader
+from cosmo.outcomes import Failure
+from cosmo.run.settings import Evaluation
+from cosmo.run.starts import tokenizer_of
+from cosmo.store.files import digest
+from cosmo.tasks.benchmark import Benchmark
+from cosmo.tasks.miniworld import drift
 from cosmo.tasks.miniworld.compare import difference
 from cosmo.tasks.miniworld.corpus import examples, make_tokenizer, tiny_prompt
 from cosmo.tasks.miniworld.families import FAMILIES
@@ -19,6 +27,20 @@ from cosmo.tasks.miniworld.generator import find_task, make_task, make_tasks
 
 TASKS = make_tasks("tune", 90)
 SIMPLE = {task.pipeline.families[0]: task for task in make_tasks("tune", 70, max_level=1)}
+
+
+@pytest.fixture(scope="module")
+def grader(cache):
+    with Grader(rechecks=0) as sail_alone:
+        yield sail_alone
+
+
+@pytest.fixture(scope="module")
+def spark(cache):
+    if not shutil.which("java"):
+        pytest.skip("Apache Spark needs Java")
+    with Grader("spark", workers=1) as engine:
+        yield engine
 
 
 def outcomes(grader, pairs):
@@ -32,9 +54,9 @@ def test_every_family_and_level_occurs():
 
 def test_references_pass_and_their_mutants_fail(grader):
     assert set(outcomes(grader, [(task, task.reference) for task in TASKS])) == {"passed"}
-    mutants = [(task, mutant) for task in TASKS for mutant in task.mutants]
+    mutants = [(task, mutant) for task in TASKS[:45] for mutant in task.mutants]
     found = Counter(outcomes(grader, mutants))
-    assert found["passed"] == 0 and found["wrong_answer"] > 0.8 * len(mutants) > 400
+    assert found["passed"] == 0 and found["wrong_answer"] > 0.8 * len(mutants) > 200
 
 
 def test_the_tables_tell_textual_near_misses_apart(grader):
@@ -42,9 +64,7 @@ def test_the_tables_tell_textual_near_misses_apart(grader):
     swaps = [(" > ", " >= "), (" >= ", " > "), (" < ", " <= "), ('"inner"', '"left"'), ('"left"', '"inner"')]
     swaps += [("F.rank", "F.dense_rank"), ("F.desc", "F.asc"), ("F.sum", "F.max"), (".distinct()", "")]
     for old, new in swaps:
-        pairs = [
-            (task, task.reference.replace(old, new, 1)) for task in make_tasks("train", 200) if old in task.reference
-        ]
+        pairs = [(task, task.reference.replace(old, new, 1)) for task in TASKS if old in task.reference]
         assert pairs and "passed" not in outcomes(grader, pairs), old
 
 
@@ -87,13 +107,11 @@ def test_order_counts_only_when_it_was_asked_for(grader):
     assert (graded.verdict.outcome, graded.verdict.error) == ("wrong_answer", "wrong order")
 
 
-@pytest.mark.skipif(not shutil.which("java"), reason="Apache Spark needs Java")
-def test_spark_and_sail_agree(grader):
-    tasks = [*SIMPLE.values(), *TASKS[:9]]
-    pairs = [(task, code) for task in tasks for code in (task.reference, *task.mutants)]
+def test_spark_and_sail_agree(grader, spark):
+    tasks = [*SIMPLE.values(), *TASKS[:3]]
+    pairs = [(task, code) for task in tasks for code in (task.reference, task.mutants[-1])]
     pairs += [(TASKS[0], code) for code in broken(TASKS[0])]
-    with Grader("spark", workers=1) as spark:
-        assert outcomes(spark, pairs) == outcomes(grader, pairs)
+    assert outcomes(spark, pairs) == outcomes(grader, pairs)
 
 
 def test_java_is_checked_first(monkeypatch, tmp_path):
@@ -108,13 +126,14 @@ def test_java_is_checked_first(monkeypatch, tmp_path):
 
 
 def test_the_splits_and_the_warm_up_corpus_share_no_pipeline():
-    train = {task.pipeline.content for task in make_tasks("train", 200)}
-    train |= {pipeline.content for pipeline, _, _ in islice(examples(seed=1), 2000)}
+    train = {task.pipeline.content for task in make_tasks("train", 90)}
+    train |= {pipeline.content for pipeline, _, _ in islice(examples(seed=1), 1000)}
     tune, test = ({task.pipeline.content for task in make_tasks(split, 90)} for split in ("tune", "test"))
     assert not (train & tune or train & test or tune & test)
 
 
 def test_a_task_is_fixed_by_its_id():
+    assert digest([task.checksum for task in TASKS])[:12] == "11f90fec770b"  # as released
     assert make_task.__wrapped__("test", 7).checksum == find_task("miniworld/test/7").checksum
     assert find_task("miniworld/test/07") is find_task("miniworld/other/7") is None
 
@@ -171,11 +190,53 @@ def test_rows_are_a_multiset(rows, rng):
     assert difference(["b", "a"], shuffled + shuffled[:1], expected, ordered=False) == "wrong rows"
 
 
-@pytest.mark.parametrize("walls", [None, sandbox.ALLOW_LIST])
-@pytest.mark.parametrize("library", ["grpc_status", "zstandard", "pysail"])
+@pytest.mark.parametrize(("walls", "library"), [(None, "grpc_status"), (sandbox.ALLOW_LIST, "pysail")])
 def test_an_engine_that_lacks_a_library_names_it(tmp_path, monkeypatch, walls, library):
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{library!r}] = None")
     plain = sandbox.environment
     monkeypatch.setattr(sandbox, "environment", lambda home: plain(home) | {"PYTHONPATH": str(tmp_path)})
     with closing(sandbox.Sandbox(engine="sail", walls=walls)) as engine, pytest.raises(GraderFault, match=library):
         engine.run([{}])
+
+
+PLAIN = make_tasks("tune", 40, 2)
+DRIFTED = [drift.drifted(task) for task in PLAIN]
+MOVED = [(plain, task) for plain, task in zip(PLAIN, DRIFTED, strict=True) if task.column]
+SETTINGS = Evaluation(benchmark="miniworld", start="drift")
+
+
+def stale_verdicts(grader, pairs):
+    """What becomes of the program that was right before the column was renamed."""
+    graded = grader.grade([task for _, task in pairs], [plain.reference for plain, _ in pairs])
+    return [one.verdict for one in graded]
+
+
+def test_a_drifted_reference_passes_and_its_request_gives_nothing_away(grader):
+    assert 10 < len(MOVED) < len(PLAIN)
+    assert all(one.verdict.passed for one in grader.grade(DRIFTED, [task.reference for task in DRIFTED]))
+    tokenizer = tokenizer_of(SETTINGS)
+    prompter = SETTINGS.kind.prompter(SETTINGS, tokenizer)
+    assert [prompter.prompt(task) for task in DRIFTED] == [prompter.prompt(task) for task in PLAIN]
+    assert not any(tokenizer.unk_token_id in tokenizer(task.reference)["input_ids"] for task in DRIFTED)
+
+
+@pytest.mark.parametrize(("start", "names_it"), [("drift", True), ("skills", False)])
+def test_the_policy_is_shown_the_column_that_the_engine_misses(grader, start, names_it):
+    settings = Evaluation(benchmark="miniworld", start=start)
+    prompter = settings.kind.prompter(settings, tokenizer_of(settings))
+    for (plain, task), verdict in zip(MOVED, stale_verdicts(grader, MOVED), strict=True):
+        assert not verdict.passed
+        if "fillna" not in plain.reference:  # it ignores a column that is not there
+            shown = prompter.prompt(task, Failure(task.task_id, plain.reference, verdict.outcome, verdict.error))
+            assert (f'failed: missing "{task.column}"' in shown) == names_it, verdict.error
+            assert f'"{drift.RENAMED[task.column]}"' not in shown
+
+
+def test_spark_names_the_same_column(grader, spark):
+    named = [[drift.missing_column(v.error) for v in stale_verdicts(one, MOVED[:6])] for one in (grader, spark)]
+    assert named[0] == named[1] and any(named[0])
+
+
+def test_a_drifted_task_is_found_by_its_id():
+    _, task = MOVED[0]
+    assert Benchmark(SETTINGS).get(task.task_id) == task

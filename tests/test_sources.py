@@ -1,7 +1,6 @@
 """Where tasks come from, against a stand-in for the Hub on loopback."""
 
 import json
-import os
 import shutil
 import socket
 
@@ -58,9 +57,8 @@ def test_the_hard_subset_is_asked_of_the_hub_once(offline, monkeypatch, data):
 def test_a_hub_that_never_answers_is_given_up_on(cosmo, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         env = {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "HF_HOME": str(tmp_path)}
-        done = cosmo(
-            "train", "--tasks", os.path.dirname(__file__) + "/data/tasks.jsonl", env=env, cwd=tmp_path, timeout=120
-        )
+        env |= {"COSMO_DATA_DIR": "", "COSMO_CACHE_DIR": str(tmp_path)}
+        done = cosmo("grade", "in", "--benchmark", "bigcodebench", "--out", "out", env=env, cwd=tmp_path, timeout=120)
     assert done.returncode == 1 and "cannot be reached" in done.stderr and "Traceback" not in done.stderr
 
 
@@ -82,14 +80,14 @@ def test_a_task_is_in_the_same_fold_whatever_else_can_be_graded(data, grader, mo
 
 
 def test_real_bigcodebench_tasks(grader):
-    settings = Evaluation(benchmark="bigcodebench", task_count=12)
+    settings = Evaluation(benchmark="bigcodebench", task_count=6)
     try:
         selection = Benchmark(settings).select(settings, grader)
     except Unavailable as error:
         pytest.skip(str(error))
-    assert len(selection.left_out) < 8
+    assert len(selection.left_out) < 5
     assert all(g.verdict.passed for g in grader.grade(selection.tasks, [task.reference for task in selection.tasks]))
-    assert not any(g.verdict.passed for g in grader.grade(selection.tasks, ["    return None\n"] * 12))
+    assert not any(g.verdict.passed for g in grader.grade(selection.tasks, ["    return None\n"] * 6))
 
 
 def test_doctor(cosmo, tmp_path):

@@ -105,9 +105,8 @@ class Benchmark:
         """The default of `max_new_tokens`, within which every reference fits."""
         if cls.longest_answer:  # their three last lines take under 100 tokens
             return FEWEST_NEW_TOKENS if 0 < settings.finish <= 3 else cls.longest_answer
-        benchmark = cls(settings)
-        tasks = [task for problem in benchmark.listed for task in benchmark.posed(problem, settings)]
-        lengths = [len(_PIECE.findall(task.reference.encode(errors="replace"))) or WITHOUT_REFERENCE for task in tasks]
+        references = [task.reference.encode(errors="replace") for task in cls(settings).listed]
+        lengths = [len(_PIECE.findall(reference)) or WITHOUT_REFERENCE for reference in references]
         return 64 * math.ceil(max([FEWEST_NEW_TOKENS, *lengths]) / 64)
 
     @classmethod

@@ -43,7 +43,7 @@ def mismatch(
 
 def _paired(result: list[Column], wanted: list[Column], needs_labels: bool) -> list[tuple[Column, Column]]:
     """By name, in any order, or nothing if they differ. An index with no name goes with any column that is left."""
-    left, pairs = dict(enumerate(result)), []
+    left, pairs = dict(enumerate(result)), {}
     for theirs in sorted(wanted, key=lambda column: not column.name):
         places = [place for place, ours in left.items() if ours.name == theirs.name or not theirs.name]
         if not places and theirs.name == "index":  # as `reset_index` calls it
@@ -51,10 +51,10 @@ def _paired(result: list[Column], wanted: list[Column], needs_labels: bool) -> l
         if len(places) > 1:  # after a join, two may have one name, and only their values tell them apart
             places.sort(key=lambda place: not _has_the_values(left[place], theirs))
         if places:
-            pairs.append((left.pop(places[0]), theirs))
+            pairs[places[0]] = left.pop(places[0]), theirs
         elif theirs.name or needs_labels:
             return []
-    return [] if any(ours.name for ours in left.values()) else pairs
+    return [] if any(ours.name for ours in left.values()) else [pairs[place] for place in sorted(pairs)]
 
 
 def _has_the_values(ours: Column, theirs: Column) -> bool:
