@@ -15,12 +15,12 @@ from cosmo.study.notebooks import NOTEBOOKS, Job, execute
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def with_outputs(paths: list[Path], live: bool = True) -> list[NotebookNode]:
+def with_outputs(paths: list[Path], folder: Path, live: bool = True) -> list[NotebookNode]:
     """The notebooks on the published study, with fresh outputs and no trace of when or where they were made."""
     notebooks = [nbformat.read(path, 4) for path in paths]
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with chdir(folder):  # which gets all that they write
         jobs = [
-            Job(path, Path(folder, path.name), {"published": True} if _shows_a_study(notebook) else {}, live)
+            Job(path, folder / path.name, {"published": True} if _shows_a_study(notebook) else {}, live)
             for path, notebook in zip(paths, notebooks, strict=True)
         ]
         executed = execute(jobs)
@@ -50,5 +50,6 @@ def _without_widgets(outputs: list[NotebookNode]) -> list[NotebookNode]:
 if __name__ == "__main__":
     every = sorted([*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("course/*.ipynb")])
     chosen = [path for path in every if path.stem in sys.argv[1:] or not sys.argv[1:]]
-    for path, saved in zip(chosen, with_outputs(chosen), strict=True):
-        write_text(path, nbformat.writes(saved) + "\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        for path, saved in zip(chosen, with_outputs(chosen, Path(scratch)), strict=True):
+            write_text(path, nbformat.writes(saved) + "\n")

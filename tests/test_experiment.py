@@ -1,7 +1,8 @@
-"""`cosmo.experiment`, from the examples in docs/experiments.md; one claim alone; and a study's time left."""
+"""`cosmo.experiment`, from the examples in docs/reproduce.md, and one claim alone."""
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,19 +13,18 @@ from pathlib import Path
 import pandas as pd
 import pins
 import pytest
+from examples import block
 
 import cosmo
 from cosmo.errors import CosmoError
 from cosmo.run.settings import Run
-from cosmo.study.experiments import Study
-from cosmo.study.one_claim import Choice, narrowed
-from cosmo.study.pace import Job, Pace
+from cosmo.study.one_claim import narrowed
 from cosmo.study.profile import load_profile
-from cosmo.study.results import read_episodes
+from cosmo.study.results import Results, read_episodes
+from cosmo.study.runner import Study
 from cosmo.tools.cli import main
 
-DOCS = Path(__file__).parents[1] / "docs"
-FIVE_LINES, OWN_TASKS = re.findall(r"```python\n(.*?)```", (DOCS / "experiments.md").read_text(), re.DOTALL)
+FIVE_LINES, OWN_TASKS = (block("docs/reproduce.md", "python", words) for words in ("shortest_first", "my-model"))
 SMALL = {"max_level": 1, "task_count": 4, "pool": 2, "steps": 1, "repairs": 0, "max_new_tokens": 32}
 SMALL |= {"prompts_per_step": 2, "micro_batch": 8, "night_steps": 1, "weights": str(pins.WEIGHTS)}
 SCRIPT = FIVE_LINES.replace('"undertrained"', f'"undertrained", workers=1, **{SMALL}').replace("range(3)", "[20, 21]")
@@ -81,7 +81,7 @@ def test_another_process_resumes_and_the_numbers_are_the_runs(finished, monkeypa
     assert (row["estimate"], row["n"]) == (pytest.approx(1 - means["uniform"] / means["cosmocore"]), 2)
     assert result.table.set_index("arm")["failing, new (sampled)"]["uniform"] == f"{means['uniform']:.3f}"
     assert [len(axes.lines) for axes in result.curves().axes] == [3, 3]
-    result.results.out = Path("<b>")
+    result.out = Path("<b>")
     page = result._repr_html_()
     assert page.count("<table") == 2 and "data:image/png" in page and "<b>" not in page
 
@@ -130,7 +130,7 @@ def test_own_tasks_and_model(planned):
         ({"setting": "skils"}, "choose one of .*humaneval"),
         ({"stepps": 3}, "did you mean 'steps'"),
         ({"benchmark": "mbpp"}, "unknown benchmark"),
-        ({"out": pins.RELEASED / "study", **SMALL}, "holds the results of"),
+        ({"setting": "ablations", "starts": "drift"}, "starts must be a list"),
     ],
 )
 def test_mistakes_are_named(arguments, message):
@@ -146,8 +146,8 @@ def test_one_claim_alone(finished, tmp_path, monkeypatch, capsys):
     out = tmp_path / "results" / "mine-hallucination-undertrained"
     shutil.copytree(finished[0] / "results" / "experiment" / "runs", out / "runs")
     monkeypatch.chdir(tmp_path)
-    command = re.search(r"cosmo (reproduce .*--claim .*) 22\n", (DOCS / "commands.md").read_text())[1]
-    main(command.replace("controlled", "mine.toml").replace("skills", "undertrained").split())
+    command = block("docs/reproduce.md", "sh", "--claim").replace(" 22", "")
+    main(shlex.split(command.replace("controlled", "mine.toml").replace("skills", "undertrained"))[1:])
     printed, judged = capsys.readouterr().out, pd.read_csv(out / "claims.csv")
     assert "4 runs, 4 of them already finished" in printed and "fresh test" not in printed
     assert judged[["claim", "baseline", "tasks", "n"]].to_numpy().tolist() == [
@@ -159,7 +159,7 @@ def test_one_claim_alone(finished, tmp_path, monkeypatch, capsys):
 
 def test_a_claim_takes_its_arms_with_their_own_settings():
     def runs(profile, *choice):
-        chosen = narrowed(load_profile(profile), Choice(*choice))
+        chosen = narrowed(load_profile(profile), *choice, "cosmocore")
         return [one.run for plans in chosen.plans.values() for one in plans]
 
     misled = [one.run for one in load_profile("standard").plans["miniworld"] if one.run.start == "misled"]
@@ -171,18 +171,26 @@ def test_a_claim_takes_its_arms_with_their_own_settings():
         runs("standard", "pruning_efficiency", "misled", [])
 
 
-def test_the_time_left_leaves_out_the_warm_up_and_learns_each_kinds_speed():
-    quick, slow = ([Job(kind, cost=10, workers=2) for _ in range(5)] for kind in ("quick", "slow"))
-    pace = Pace(quick + slow)
-    for job in (quick[0], slow[0]):
-        pace.report(job, 0, now=0)
-    pace.report(quick[0], 0.1, now=300)  # after a long warm-up
-    assert pace.seconds_left() is None
-    pace.report(quick[0], 0.6, now=310)
-    assert pace.seconds_left() == pytest.approx((0.4 + 9) * 20 / 2)
-    pace.report(slow[0], 0.1, now=310)
-    pace.report(slow[0], 0.2, now=320)
-    assert pace.seconds_left() == pytest.approx((4.4 * 20 + 4.8 * 100) / 2)
-    for job in (*quick, *slow[1:]):
-        pace.report(job, 1, now=320)
-    assert pace.seconds_left() == pytest.approx(80)  # one run cannot be shared out
+def test_a_few_runs_never_take_the_place_of_a_whole_study(finished, tmp_path):
+    out = shutil.copytree(pins.RELEASED / "study", tmp_path / "study")
+    shutil.copytree(finished[0] / "results" / "experiment" / "runs", out / "runs", dirs_exist_ok=True)
+    whole = set(Results(out).records)
+    assert len(cosmo.experiment(["uniform"], [20], "undertrained", out=out, **SMALL).runs) == 1
+    assert set(Results(out).records) == whole
+    with pytest.raises(SystemExit, match="holds the study 'tiny'"):
+        main(["reproduce", "--claim", "hallucination", "--out", str(out)])
+
+
+@pytest.mark.parametrize("profile", ["smoke", "quick", "controlled"])
+@pytest.mark.parametrize("setting", ["miniworld", "ablations", "humaneval", "bigcodebench"])
+def test_a_notebooks_parameters_reach_every_run(planned, profile, setting):
+    def runs(arms=None, seeds=None, **changes):
+        return planned(lambda: cosmo.experiment(arms, seeds, setting, profile=profile, out=None, **changes))
+
+    usual = [one.run for one in load_profile(profile).plans[setting]]
+    assert runs() == usual
+    changes = {"steps": 3, "learning_rate": 0.5, "task_count": 7}
+    assert runs(**changes) == [replace(run, **changes) for run in usual]
+    changed = runs(["no-valence"], [7, 8], model="my-model")
+    arms = ["cosmocore", "no-valence"] if setting == "ablations" else ["no-valence"]
+    assert [(run.seed, run.arm, run.model) for run in changed] == [(s, arm, "my-model") for s in (7, 8) for arm in arms]

@@ -3,9 +3,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from pins import PINNED_ARMS
+from examples import block
 
-from cosmo.arms import PARENT
 from cosmo.errors import CosmoError
 from cosmo.study.profile import built_in, load_profile
 
@@ -75,6 +74,7 @@ def test_a_sweep_over_a_base(tmp_path, encoding):
         ('[miniworld]\narms = ["grpo"]\nper_arm.grpo.steps = 9', "no setting 'steps'"),
         ('[humaneval]\narms = ["grpo"]\nstarts = ["misled"]', "tiny policy"),
         ('[ablations]\narms = ["no-valence"]', "is missing"),
+        ('[miniworld]\narms = ["cosmocore-plus"]', "lucid"),
         ("[miniworld", "Expected"),
         ("", "no experiment"),
     ],
@@ -94,12 +94,12 @@ def test_a_table_over_several_keeps_the_settings_of_each(tmp_path):
     assert runs("[[miniworld]]\nsteps = 7") == [replace(run, steps=7) for run in standard]
 
 
-def test_standard_is_the_protocol():
-    plans = load_profile("standard").plans
-    tiny = [planned.run for planned in plans["miniworld"] if planned.run.tiny]
-    assert len({(run.start, run.arm, run.seed) for run in tiny}) == 2 * 8 * 10
-    assert len({(run.steps, run.rows, run.replay.night_steps, run.task_count) for run in tiny}) == 1
-    rates = {run.arm: run.learning_rate for run in tiny if run.start == "undertrained"}
-    ablations = [planned.run for planned in plans["ablations"] if planned.run.arm in PARENT]
-    assert {run.arm for run in ablations} == set(PARENT) & set(PINNED_ARMS)
-    assert all(run.learning_rate == rates[PARENT[run.arm]] for run in ablations)
+def test_the_documented_profile(tmp_path):
+    plans = load(tmp_path, block("docs/reproduce.md", "toml", "base =")).plans
+    assert [len(plans[name]) for name in ("miniworld", "ablations", "humaneval")] == [30, 30, 0]
+    assert {p.run.learning_rate for p in plans["miniworld"] if p.run.arm == "uniform"} == {1e-4}
+
+
+def test_an_ablation_takes_its_parents_learning_rate():
+    rates = {planned.run.arm: planned.run.learning_rate for planned in load_profile("controlled").plans["ablations"]}
+    assert rates["no-valence"] == rates["cosmocore"] == 6e-4

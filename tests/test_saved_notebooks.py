@@ -7,51 +7,46 @@ import re
 import nbformat
 import numpy as np
 import pytest
+from examples import ROOT
 from PIL import Image
 
-from cosmo.study.notebooks import NOTEBOOKS
-from cosmo.study.results import PUBLISHED
-from cosmo.study.saved import SAVED, with_outputs
+from benchmarks.save_notebooks import with_outputs
+from cosmo.study.notebooks import LIVE, NOTEBOOKS
+from cosmo.study.profile import EXPERIMENTS
 
-INLINE_PICTURE = 'data:image/png;base64,([^"]*)'
+EVERY = sorted([*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("course/*.ipynb")])
 
 
 def shown(notebook, kind):
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert all(output.output_type == "display_data" for output in outputs)  # no warning, progress bar or error
-    return [output.data[kind] for output in outputs if kind in output.data]
-
-
-def words(notebook):
-    return [re.sub(INLINE_PICTURE, "", html) for html in shown(notebook, "text/html")]
-
-
-def pictures(notebook):
-    return shown(notebook, "image/png") + re.findall(INLINE_PICTURE, "".join(shown(notebook, "text/html")))
+    """What the cells show that train nothing."""
+    cells = [cell for cell in notebook.cells if LIVE not in cell.metadata.get("tags", ())]
+    return [out.data[kind] for cell in cells for out in cell.get("outputs", []) if kind in out.get("data", {})]
 
 
 def pixels(picture):
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(picture))).convert("L"), dtype=float)
 
 
-@pytest.mark.parametrize("name", SAVED)
-def test_saved_outputs_are_those_of_the_published_runs(name):
-    """If this fails, run `make notebooks`."""
-    saved, fresh = nbformat.read(NOTEBOOKS / f"{name}.ipynb", 4), with_outputs(name)
-    assert words(saved) == words(fresh) != [] and pictures(saved)
-    for old, new in zip(pictures(saved), pictures(fresh), strict=True):  # processors round edges differently
-        assert np.mean(np.abs(pixels(old) - pixels(new)) > 64) < 1e-4
+def test_saved_outputs_and_paper_figures_are_those_of_the_published_runs(tmp_path):
+    """If this fails, run `make figures` and `make notebooks`."""
+    paths = [NOTEBOOKS / f"{name}.ipynb" for name in ("report", *EXPERIMENTS, "start_here")]
+    for path, fresh in zip(paths, with_outputs(paths, tmp_path, live=False), strict=True):
+        saved = nbformat.read(path, 4)
+        assert shown(saved, "text/html") == shown(fresh, "text/html") != [], path
+        for old, new in zip(shown(saved, "image/png"), shown(fresh, "image/png"), strict=True):
+            assert np.mean(np.abs(pixels(old) - pixels(new)) > 64) < 1e-4, path  # processors round edges differently
+    drawn, committed = tmp_path / "paper_figures", ROOT / "paper_figures"
+    assert {path.name for path in drawn.iterdir()} == {path.name for path in committed.glob("*.*")} - {"README.md"}
+    for table in [*drawn.glob("*.md"), *drawn.glob("*.tex")]:
+        assert table.read_text() == (committed / table.name).read_text()
 
 
-def test_they_are_small_and_name_no_path_of_any_machine():
-    for path in [*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("course/*.ipynb")]:
-        assert path.stat().st_size < 1e6, path
-        assert not re.search(r"""[\s"'(=>]/(home|root|tmp|Users|work)/|site-packages""", path.read_text()), path
-
-
-def test_their_links_lead_to_files():
-    for path in [*NOTEBOOKS.glob("*.ipynb"), *NOTEBOOKS.glob("course/*.ipynb")]:
-        prose = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown")
-        for target in set(re.findall(r"\]\((?!http|#|attachment)([^)#]+)", prose)):
-            study = target.removesuffix("-report.html")  # `cosmo lab` puts those reports beside them
-            assert (path.parent / target).exists() or (PUBLISHED.parent / study / "report.html").exists(), path
+@pytest.mark.parametrize("path", EVERY, ids=lambda path: path.stem)
+def test_a_notebook_can_be_read_as_it_is(path):
+    cells, text = nbformat.read(path, 4).cells, path.read_text()
+    outputs = [output for cell in cells for output in cell.get("outputs", [])]
+    assert outputs and not any(one.output_type == "error" or one.get("name") == "stderr" for one in outputs)
+    assert len(text) < 1e6 and not re.search(r"""[\s"'(=>]/(home|root|tmp|Users|work)/|site-packages""", text)
+    prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    for target in re.findall(r"\]\((?!http|#|attachment)([^)#]+)", prose):
+        assert (path.parent / target).exists(), target

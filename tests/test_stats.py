@@ -1,4 +1,5 @@
 import math
+from dataclasses import astuple
 from itertools import combinations
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import stats
 
 from cosmo.errors import CosmoError
 from cosmo.run.metrics import calibration_error, pass_at_k
-from cosmo.study.stats import Effect, detectable, improvement, verdict
+from cosmo.study.stats import Effect, detectable, improvement, margin, verdict
 
 
 def coverage(draw, truth):
@@ -95,3 +96,37 @@ def test_the_detectable_effect_is_found_four_times_in_five(seeds):
     size = np.mean([detectable(*draw(0)) for _ in range(300)])
     assert 0.72 < np.mean([improvement(*draw(size)).low > 0 for _ in range(800)]) < 0.88
     assert detectable([1] * 60, [1] * 60) == pytest.approx(8 / 60, abs=0.01)
+
+
+PAIRS = st.lists(st.tuples(st.integers(0, 100), st.integers(1, 100)), min_size=2, max_size=10)
+
+
+@given(PAIRS)
+def test_a_bounded_intervals_ends_are_where_a_paired_t_test_turns(pairs):
+    """Fieller's interval is the ratios r at which arm - r * baseline cannot be told from zero."""
+    arm, baseline = np.array(pairs, float).T
+    effect = improvement(arm, baseline)
+    assert effect.low <= effect.estimate + 1e-9 and effect.estimate <= effect.high + 1e-9
+    for end in (effect.low, effect.high):
+        if math.isfinite(end) and end != 1:  # no improvement exceeds 100%, so it is cut there
+            assert stats.ttest_1samp(arm - (1 - end) * baseline, 0).pvalue == pytest.approx(0.05, abs=1e-4)
+
+
+@given(PAIRS, st.sampled_from([0.01, 7.0]))
+def test_an_effect_does_not_depend_on_the_unit_or_the_order(pairs, unit):
+    arm, baseline = np.array(pairs, float).T
+    same = improvement(unit * arm[::-1], unit * baseline[::-1])
+    assert astuple(same) == pytest.approx(astuple(improvement(arm, baseline)), rel=1e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize(("truth", "wrong"), [(0.0, ("reproduced", "smaller effect")), (0.48, ("not reproduced",))])
+def test_a_wrong_verdict_is_rare_even_with_three_seeds(truth, wrong):
+    rng = np.random.default_rng(0)
+    draws = ((0.5 * (1 - truth) + rng.normal(0, 0.05, 3), 0.5 + rng.normal(0, 0.05, 3)) for _ in range(1500))
+    assert np.mean([verdict(improvement(*draw), 0.48) in wrong for draw in draws]) < 0.035
+
+
+@given(st.lists(st.integers(0, 100), min_size=3, max_size=12, unique=True))
+def test_the_margin_is_students(values):
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    assert margin(values) == pytest.approx((high - low) / 2) and math.isnan(margin(values[:2]))

@@ -1,8 +1,9 @@
 """Whole studies, through the real notebooks."""
 
-import itertools
 import os
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -11,306 +12,304 @@ from pathlib import Path
 
 import nbformat
 import pandas as pd
+import pins
 import psutil
 import pytest
+import toy
+from examples import ROOT, block
 
-from cosmo.compat.runs import read_run
 from cosmo.errors import CosmoError
-from cosmo.run.identity import Identity
-from cosmo.store.files import exclusive, read_json, write_json
+from cosmo.run.record import Record
+from cosmo.store.files import exclusive, read_json, write_json, write_text
 from cosmo.store.records import read_records
-from cosmo.study import claims, notebooks, tables
+from cosmo.study.claims import CLAIMS
 from cosmo.study.cluster import resources
-from cosmo.study.comparisons import compare_arms
-from cosmo.study.experiments import Study
-from cosmo.study.findings import findings
 from cosmo.study.grid import count_workers
+from cosmo.study.notebooks import Job, check_parameters, execute
 from cosmo.study.profile import EXPERIMENTS, Options
 from cosmo.study.publish import publish
-from cosmo.study.report import write_report
-from cosmo.study.results import Results
+from cosmo.study.results import Results, read_episodes
+from cosmo.study.runner import Study
+from cosmo.tools.cli import main
 
-PROFILE = Path(__file__).parent / "data" / "study.toml"
+PROFILE = (Path(__file__).parent / "data" / "study.toml").read_text()
+ONE_RUN = PROFILE.replace('"untrained", "uniform", ', "").replace("[0, 1]", "[1]").partition("[bigcodebench]")[0]
+OWN = """
+[ablations]
+arms = ["no-valence", "my_arms:longest_first"]
+seeds = [0]
+
+["my_tasks:Multiples"]
+arms = ["uniform"]
+model = "{model}"
+steps = 1
+repairs = 1
+max_new_tokens = 4
+"""
+QUESTIONS = """
+also_judged = ["longest_first"]
+[questions.length]
+pairs = [["longest_first", "uniform"]]
+asks = "Does <u>length</u> matter?"
+"""
 NO_HUB = {"HF_HUB_OFFLINE": "1", "COSMO_DATA_DIR": ""}
+RUN_ALONE = [sys.executable, "-c", "import sys; from cosmo.study.runner import Study; Study(*sys.argv[1:]).run()"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fixed_start(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cache")
+    pins.use_fixed_start(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COSMO_CACHE_DIR", str(folder))
+        yield
 
 
 @pytest.fixture(scope="module")
 def finished(cosmo, tmp_path_factory):
-    out = tmp_path_factory.mktemp("study") / "results" / "with space"
-    done = cosmo("reproduce", "--profile", PROFILE, "--out", out, env=NO_HUB)
+    """A study's folder with an arm and a benchmark of a user's own, as the docs show them."""
+    folder = tmp_path_factory.mktemp("mine")
+    (folder / "my_arms.py").write_text(block("docs/method.md", "python", "longest_first ="))
+    (folder / "my_tasks.py").write_text(block("docs/tasks.md", "python", "class Multiples"))
+    tokenizer = toy.byte_tokenizer()
+    tokenizer.save_pretrained(folder / "model")
+    toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained(folder / "model")
+    (folder / "profile.toml").write_text(PROFILE + OWN.format(model=folder / "model"))
+    (folder / "questions.toml").write_text(QUESTIONS)
+    out = folder / "results" / "with space"
+    done = cosmo("reproduce", "--profile", folder, "--out", out, env=NO_HUB)
     assert done.returncode == 0, done.stderr
     return out, done
 
 
+def profile(folder, text):
+    write_text(folder / "p.toml", text)
+    return str(folder / "p.toml")
+
+
 def contents(run):
     """All that a run holds, less its timings and the machine's details."""
-    record = {
-        key: value for key, value in read_run(run).items() if key not in ("seconds", "trainer_seconds", "provenance")
-    }
+    record = Record.read(run).model_dump(exclude={"seconds", "trainer_seconds", "provenance"})
     logs = [[r.fields for r in read_records(run / name)] for name in ("episodes.jsonl.gz", "samples.jsonl.gz")]
-    steps = [(r.fields["step"], r.fields["loss"]) for r in read_records(run / "metrics.jsonl")]
-    return record, logs, steps, (run / "model" / "model.safetensors").read_bytes()
+    return record, logs, (run / "model" / "model.safetensors").read_bytes()
 
 
-def one_run_profile(folder):
-    text = PROFILE.read_text().replace('"untrained", "uniform", ', "").replace("[0, 1]", "[1]")
-    (folder / "one.toml").write_text(text.partition("[bigcodebench]")[0])
-    return folder / "one.toml"
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, "it ended before it could be stopped"
+        time.sleep(0.02)
+
+
+def assert_no_section_is_blank(path):
+    shown = {}
+    for cell in nbformat.read(path, 4).cells:
+        if cell.cell_type == "markdown" and cell.source.startswith("## "):
+            heading = cell.source.partition("\n")[0]
+        elif cell.cell_type == "code" and "heading" in locals():
+            shown[heading] = shown.get(heading, False) or bool(cell.outputs)
+    assert shown and all(shown.values()), (path.name, shown)
 
 
 def test_a_study_leaves_what_the_contract_names(finished):
     out, done = finished
-    runs, judged = pd.read_csv(out / "runs.csv"), pd.read_csv(out / "claims.csv")
-    budgets = runs.groupby("arm")[["executions", "optimizer_steps"]].max().to_dict("split")
-    assert dict(zip(budgets["index"], budgets["data"], strict=True)) == {
-        "cosmocore": [192, 24],
-        "uniform": [192, 24],
-        "untrained": [0, 0],
-    }
-    assert runs[["hallucination_rate", "pass_at_1", "failed_repairs", "seconds", "isolation"]].notna().all(axis=None)
-    means = runs.groupby("arm")["hallucination_rate"].mean()
-    assert judged.iloc[0]["estimate"] == pytest.approx(1 - means["cosmocore"] / means["uniform"], abs=1e-5)
-    assert set(judged["claim"]) == set(claims.CLAIMS)
-    assert {path.stem for path in out.glob("*.ipynb")} == {*EXPERIMENTS, "report"}
-    assert (out.parent.parent / "paper_figures" / out.name / "learning_curves.pdf").exists()
-    assert "published: verdict" in (out / "report.html").read_text()
-    assert "95% interval" in done.stdout and " left]" in done.stderr
+    runs, claims = pd.read_csv(out / "runs.csv"), pd.read_csv(out / "claims.csv")
+    tiny = runs.query("experiment == 'miniworld'")
+    assert tiny.groupby("arm")["executions"].max().to_dict() == {"untrained": 0} | dict.fromkeys(
+        ["uniform", "cosmocore", "no-valence", "longest_first"], 64
+    )
+    assert runs[["hallucination_rate", "pass_at_1", "seconds", "isolation", "learner"]].notna().all(axis=None)
+    assert runs.dropna(subset="model")["experiment"].tolist() == ["Multiples"]
+    means = tiny.groupby("arm")["hallucination_rate"].mean()
+    assert claims.iloc[0]["estimate"] == pytest.approx(1 - means["cosmocore"] / means["uniform"], abs=1e-5)
+    assert set(claims["claim"]) == set(CLAIMS)
+    assert {path.stem for path in out.glob("*.ipynb")} == {*EXPERIMENTS, "Multiples", "report"}
+    figures = {path.name for path in (out.parents[1] / "paper_figures" / out.name).iterdir()}
+    assert {"miniworld_curves.pdf", "Multiples_curves.png", "ablations.png", "claims.tex"} <= figures
+    assert "95% interval" in done.stdout and "The published study: We did not" in done.stdout
+    assert "6 of 6 runs done" in done.stderr and not (out / "previous").exists()
+
+
+def test_every_run_is_made_in_a_notebook_and_no_section_is_blank(finished):
+    assert "6 runs, 0 of them already finished" in (finished[0] / "miniworld.ipynb").read_text()
+    for path in finished[0].glob("*.ipynb"):
+        assert_no_section_is_blank(path)
 
 
 def test_the_logs_add_up_and_every_arm_gets_the_same_prompts(finished):
     logs = {}
     for arm in ("uniform", "cosmocore"):
-        (run,) = (finished[0] / "runs").glob(f"*-{arm}-seed0-*")
-        logs[arm] = episodes = pd.DataFrame(record.fields for record in read_records(run / "episodes.jsonl.gz"))
-        assert (len(episodes), episodes["replays"].sum()) == (192, 6 * 3 * 32)
-        assert episodes["task_id"].str.startswith("miniworld/train/").all()
+        (run,) = (finished[0] / "runs").glob(f"miniworld-*-{arm}-seed0-*")
+        logs[arm] = read_episodes(run)
+        assert len(logs[arm]) == 64 and logs[arm]["task_id"].str.startswith("miniworld/train/").all()
         samples = [record.fields["passed"] for record in read_records(run / "samples.jsonl.gz")]
-        assert read_run(run)["after"]["hallucination_rate"] == pytest.approx(1 - sum(samples) / 32)
+        assert Record.read(run).after.hallucination_rate == pytest.approx(1 - sum(samples) / 16)
     assert logs["uniform"]["task_id"].equals(logs["cosmocore"]["task_id"])
+
+
+def test_a_users_arm_is_compared_and_judged_and_their_words_stay_text(finished):
+    compared, claims = (pd.read_csv(finished[0] / f"{name}.csv") for name in ("comparisons", "claims"))
+    assert set(compared.query("arm == 'longest_first' and baseline == 'uniform'")["question"]) == {"length", "own arm"}
+    own = claims.query("arm == 'longest_first'")  # it has no Dream Queue, so an empty one is no reason not to judge it
+    assert len(own) == 4 and not own["reason"].fillna("").str.contains("Dream Queue").any()
+    assert "Does &lt;u&gt;length&lt;/u&gt; matter?" in (finished[0] / "report.html").read_text()
 
 
 def test_missing_data_is_not_run_with_its_remedy(finished):
     out, done = finished
     assert set(pd.read_csv(out / "claims.csv").query("experiment == 'bigcodebench'")["verdict"]) == {"not run"}
-    assert "set COSMO_DATA_DIR" in done.stdout and "set COSMO_DATA_DIR" in (out / "report.html").read_text()
+    assert "COSMO_DATA_DIR" in done.stdout and "COSMO_DATA_DIR" in (out / "report.html").read_text()
 
 
 def test_otherwise_it_is_an_error_before_any_training(cosmo, tmp_path):
-    (tmp_path / "strict.toml").write_text(PROFILE.read_text().replace("skip_unavailable = true", ""))
-    done = cosmo("reproduce", "--profile", tmp_path / "strict.toml", "--out", tmp_path / "out", env=NO_HUB)
+    strict = profile(tmp_path, PROFILE.replace("skip_unavailable = true", ""))
+    done = cosmo("reproduce", "--profile", strict, "--out", tmp_path / "out", env=NO_HUB)
     assert done.returncode == 1 and "BigCodeBench cannot be reached" in done.stderr and not (tmp_path / "out").exists()
 
 
-def test_finished_runs_are_skipped_and_changed_settings_are_not(finished, grader, capsys):
-    study = Study(str(PROFILE), finished[0])
-    study.run("miniworld")
-    assert "6 runs, 6 of them already finished" in capsys.readouterr().out
-    run = study.profile.plans["miniworld"][2].run
-    changes = [
-        {},
-        {"steps": 7},
-        {"learning_rate": 1e-3},
-        {"task_count": 15},
-        {"device": "cuda"},
-        {"replay": replace(run.replay, replay_factor=2)},
+def test_a_folder_takes_one_command_at_a_time(finished, tmp_path):
+    with exclusive(finished[0]), pytest.raises(SystemExit, match="Another command is writing"):
+        main(["reproduce", "--profile", profile(tmp_path, ONE_RUN), "--out", str(finished[0])])
+    assert (finished[0] / "claims.csv").exists()
+
+
+def test_the_readmes_papermill_command_makes_exactly_the_runs_that_it_names(tmp_path):
+    command = shlex.split(block("README.md", "sh", "papermill").splitlines()[-1])
+    (tmp_path / "notebooks").symlink_to(ROOT / "notebooks")
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    made = [Record.read(run).settings for run in sorted(tmp_path.glob("results/mine/runs/*"))]
+    assert [(one.benchmark, one.arm, one.seed, one.steps) for one in made] == [
+        ("humaneval", "cosmocore", seed, 3) for seed in (0, 1)
     ]
-    assert len({Identity.of(replace(run, **change), grader).name for change in changes}) == len(changes)
+    assert_no_section_is_blank(tmp_path / "mine.ipynb")
+    assert (tmp_path / "results/mine/figures/humaneval_curves.png").exists()
 
 
-def test_a_folder_takes_one_command_at_a_time(cosmo, finished):
-    with exclusive(finished[0]):
-        done = cosmo("reproduce", "--profile", PROFILE, "--out", finished[0], env=NO_HUB)
-    assert "Another command is writing" in done.stderr and (finished[0] / "claims.csv").exists()
+@pytest.mark.parametrize(
+    ("cells", "unknown"),
+    [
+        (["# Parameters: here\nsteps = 3", "# Parameters\nstep = 5"], "step"),
+        (["# Parameters: here\nstepz = 3", "# Parameters\nsteps = 5"], "stepz"),
+        (["# Parameters: here\nsteps = 3\nlr = 1"], "lr"),
+        (["# Parameters: here\nlr = 1", "other = 2", "# Parameters: here\nsteps = [n for n in (1, 2)]"], ""),
+    ],
+)
+def test_an_unknown_parameter_is_an_error_until_it_is_mended(cells, unknown):
+    if unknown:
+        with pytest.raises(CosmoError, match=f"Unknown parameter {unknown}: this notebook takes steps"):
+            check_parameters(cells, ["steps"])
+    else:
+        assert check_parameters(cells, ["steps"]) is None
 
 
-def wait_for(condition, process):
-    while not (found := condition()):
-        assert process.poll() is None, "it ended before it could be killed"
-        time.sleep(0.02)
-    return found
+def test_a_notebook_that_stops_early_leaves_nothing_that_looks_finished(tmp_path):
+    jobs = [Job(ROOT / "notebooks" / "humaneval.ipynb", tmp_path / "misspelt.ipynb", {"step": 5}, live=False)]
+    for name, source in {
+        "error": "1 / 0",
+        "exit": "import sys; sys.exit(0)",
+        "death": "import os; os._exit(0)",
+    }.items():
+        cells = [nbformat.v4.new_code_cell(code) for code in (source, "1")]
+        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
+        nbformat.write(notebook, tmp_path / f"in-{name}.ipynb")
+        jobs.append(Job(tmp_path / f"in-{name}.ipynb", tmp_path / f"{name}.ipynb", {}))
+    for job in jobs:
+        job.output.write_text("from an earlier run")
+    with pytest.raises(CosmoError, match=r"Unknown parameter step(.|\n)*did not finish"):
+        execute(jobs)
+    assert all(job.output.with_suffix(".failed.ipynb").exists() and not job.output.exists() for job in jobs)
 
 
-def test_a_killed_study_resumes_to_the_same_results(cosmo, finished, tmp_path):
-    arguments = ["reproduce", "--profile", str(one_run_profile(tmp_path)), "--out", str(tmp_path / "out")]
-    with subprocess.Popen([sys.executable, "-m", "cosmo", *arguments]) as process:
-        wait_for(lambda: list(tmp_path.glob("out/runs/*/work/checkpoint-4")), process)
-        for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
-            member.kill()
-    (run,) = (tmp_path / "out" / "runs").iterdir()
-    assert not (run / "run.json").exists() and not (tmp_path / "out" / "miniworld.ipynb").exists()
-    assert (run / "work" / "checkpoint-2" / "journal.json").exists()
-    cosmo(*arguments, check=True)
+def test_ctrl_c_is_one_line_keeps_the_last_report_and_the_study_resumes_to_the_same_results(finished, tmp_path):
+    out, one = tmp_path / "out", profile(tmp_path, ONE_RUN)
+    write_text(out / "report.html", "the last one")
+    command = [sys.executable, "-m", "cosmo", "reproduce", "--profile", one, "--out", out]
+    # A shell's background job, as CI may be, hands down an ignored Ctrl-C.
+    terminal = {"start_new_session": True, "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **terminal) as process:
+        wait_for(lambda: list(out.glob("runs/*/work/checkpoint-1/journal.json")), process)
+        family = psutil.Process(process.pid).children(recursive=True)
+        os.killpg(process.pid, signal.SIGINT)
+        lines = [line for line in process.stderr.read().splitlines() if line.strip() and " left]" not in line]
+    assert process.returncode == 130 and len(lines) == 1 and "resumes" in lines[0], lines
+    assert all(left.status() == "zombie" for left in psutil.wait_procs(family, timeout=2)[1])
+    (run,) = (out / "runs").iterdir()
+    assert (out / "previous" / "report.html").read_text() == "the last one"
+    assert not (run / "run.json").exists() and not (out / "miniworld.ipynb").exists()
+    Study(one, out).run()
     assert contents(run) == contents(finished[0] / "runs" / run.name)
 
 
-def test_ray_retries_a_killed_worker_and_gives_the_same_results(finished, tmp_path):
+def test_ray_retries_a_killed_worker_outlives_a_failed_run_and_gives_the_same_results(finished, tmp_path):
     pytest.importorskip("ray")
+    (tmp_path / "broken.py").write_text("def priority(episode, rules):\n    return -1\n")
+    two = profile(tmp_path, ONE_RUN.replace('["cosmocore"]', '["broken:priority", "cosmocore"]'))
     # Without these, Ray looks up the machine's outward address and reports usage.
     env = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
     start = [sys.executable, str(Path(__file__).with_name("ray_head.py"))]
     work = Path(os.environ["COSMO_CACHE_DIR"], "ray")
-    code = "import sys; from cosmo.study.experiments import Study; Study(*sys.argv[1:]).run('miniworld')"
-    command = [sys.executable, "-c", code, one_run_profile(tmp_path), tmp_path]
     with subprocess.Popen(start, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as head:
-        address = next(line for line in head.stdout if line.startswith("127.0.0.1:")).strip()
-        with subprocess.Popen(command, env=env | {"COSMO_RAY_ADDRESS": address}) as driver:
-            wait_for(lambda: list(work.glob("*/runs/*/work/checkpoint-2")), driver)
-            (worker,) = (
-                p for p in psutil.Process(head.pid).children(recursive=True) if "ray::_work" in "".join(p.cmdline())
-            )
-            worker.kill()
-    assert driver.returncode == 0
+        env["COSMO_RAY_ADDRESS"] = next(line for line in head.stdout if line.startswith("127.0.0.1:")).strip()
+        with (
+            (tmp_path / "log").open("w") as log,
+            subprocess.Popen([*RUN_ALONE, two, tmp_path], env=env, stderr=log) as driver,
+        ):
+            wait_for(lambda: list(work.glob("*/runs/*cosmocore*/work/checkpoint-2")), driver)
+            for process in psutil.Process(head.pid).children(recursive=True):
+                if process.status() != "zombie" and "ray::_work" in "".join(process.cmdline()):
+                    process.kill()
+    assert driver.returncode == 1 and "1 of 2 runs failed" in (tmp_path / "log").read_text()
     (run,) = (tmp_path / "runs").iterdir()
     assert contents(run) == contents(finished[0] / "runs" / run.name)
 
 
-def test_what_a_run_reserves(monkeypatch):
-    tiny = Study(str(PROFILE)).profile.plans["miniworld"][0].run
+def test_what_a_run_reserves(monkeypatch, tmp_path):
+    tiny = Study(profile(tmp_path, ONE_RUN)).profile.plans["miniworld"][0].run
     monkeypatch.setenv("COSMO_CORES", "8")
     assert [count_workers([tiny] * 20, Options(memory_gb=gb)) for gb in (0.5, 3, 100)] == [1, 2, 8]
     monkeypatch.setattr("cosmo.study.cluster.memory_gb", lambda run: 4)
-    large, nodes = (
-        replace(tiny, start="pretrained"),
-        [{"CPU": 1, "memory": 2**30}, {"CPU": 8, "GPU": 2, "memory": 2**35}],
-    )
-    assert resources(large, nodes) == {"num_cpus": 2, "num_gpus": 1, "memory": 2**32}
-    assert resources(large, nodes[:1]) == {"num_cpus": 1, "num_gpus": 0, "memory": 2**30}
-    assert resources(tiny, nodes)["num_gpus"] == 0
-
-
-def edited(finished, tmp_path, edit):
-    out = shutil.copytree(finished[0], tmp_path / "copy")
-    for path in out.glob("runs/*/run.json"):
-        record = read_json(path)
-        edit(record, record["settings"]["arm"], record["settings"]["seed"])
-        write_json(path, record)
-    return Results(out)
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs", "dreams", "verdict"),
-    [
-        (0.2, 0.4, 99, "reproduced"),
-        (0.36, 0.4, 99, "smaller effect"),
-        (0.4, 0.4, 99, "not reproduced"),
-        (0.2, 0.4, 5, "not testable"),
-        (0.2, 0.6, 99, "not testable"),
-    ],
-)
-def test_verdicts_follow_the_results(finished, tmp_path, ours, theirs, dreams, verdict):
-    def edit(record, arm, seed):
-        record["curve"][0]["hallucination_rate"], record["counts"]["dream_episodes"] = 0.6, dreams
-        record["after"]["hallucination_rate"] = ours + (seed - 0.5) / 500 if arm == "cosmocore" else theirs
-
-    results = edited(finished, tmp_path, edit)
-    assert claims.judge(results).iloc[0]["verdict"] == (verdict if verdict == "not testable" else "inconclusive")
-    results = Results(results.out)
-    for name, record in list(results.records.items()):  # two seeds settle nothing, so make them four
-        twin = record.model_copy(deep=True)
-        twin.settings.seed += 2
-        results.records[f"{name}-twin"], results.variants[f"{name}-twin"] = twin, results.variants[name]
-    assert claims.judge(results).iloc[0]["verdict"] == verdict
-
-
-def test_text_stays_text_in_the_report(finished, tmp_path):
-    results = edited(finished, tmp_path, lambda record, *_: record["left_out"].update({"<script>": "<u>"}))
-    results.not_run["humaneval"], results.profile = "=1+1 <i>", r"$\broken$"
-    write_report(results, tmp_path / "figures")
-    page = (results.out / "report.html").read_text()
-    assert "&lt;script&gt;" in page and not any(tag in page for tag in ("<script>", "<u>", "<i>"))
-    assert "'=1+1 <i>" in set(pd.read_csv(results.out / "claims.csv")["reason"])
-    hostile = pd.DataFrame({"a_b": ["<b> | \\input{x} 5% $\n[y](z)"]})
-    assert tables.markdown(hostile).splitlines()[2] == r"| \<b\> \| \\input{x} 5% \$ \[y\](z) |"
-    assert tables.latex(hostile).splitlines()[2:5:2] == [
-        r"{a\_b} \\",
-        r"{\ensuremath{<}b\ensuremath{>} | {\textbackslash}input\{x\} 5\% \$ [y](z)} \\",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("change", "variants"),
-    [
-        (lambda arm, seed: {"max_new_tokens": 9} if seed else {}, {"max_new_tokens=9", "max_new_tokens=40"}),
-        (lambda arm, seed: {"learning_rate": 1 + seed}, {"learning_rate=1", "learning_rate=2"}),
-        (lambda arm, seed: {"learning_rate": len(arm), "save_every": 1 + seed}, {""}),
-    ],
-)
-def test_runs_of_unlike_tables_are_judged_apart(finished, tmp_path, change, variants):
-    results = edited(finished, tmp_path, lambda record, arm, seed: record["settings"].update(change(arm, seed)))
-    judged = claims.judge(results).query("claim == 'hallucination' and experiment == 'miniworld'")
-    assert set(judged["variant"]) == variants and judged["n"].sum() == 2
-
-
-def test_a_users_own_tasks_are_not_called_humaneval(finished, tmp_path):
-    def as_release_one_stored_them(record, arm, seed):
-        record.update(format=1, about=None)
-        record["settings"].update(benchmark="humaneval", tasks="katas.jsonl")
-
-    judged = claims.judge(edited(finished, tmp_path, as_release_one_stored_them))
-    assert set(claims.readable(judged.query("n > 0"))["where"]) == {"Your tasks"}
-
-
-def test_runs_from_unlike_starts_are_not_paired(finished, tmp_path):
-    def edit(record, arm, seed):
-        record["provenance"]["start_checksum"] += "other" * ((arm, seed) == ("uniform", 1))
-
-    assert claims.judge(edited(finished, tmp_path, edit)).iloc[0]["n"] == 1
-
-
-@pytest.mark.parametrize(("rate", "answer"), [(0.2, "Yes"), (0.3, "No")])
-def test_the_findings_follow_the_results(finished, rate, answer):
-    results = Results(finished[0])
-    record = next(record for record in results.records.values() if record["counts"]["executions"])
-    results.records = {}
-    for arm, seed in itertools.product(("uniform", "uniform-nonzero", "cosmocore", "cosmocore-plus"), range(3)):
-        failing = rate + seed / 500 if arm.startswith("cosmocore") and (arm, rate) != ("cosmocore", 0.3) else 0.5
-        made = results.records[f"{arm}{seed}"] = record.model_copy(deep=True)
-        made.settings.arm, made.settings.seed, results.variants[f"{arm}{seed}"] = arm, seed, ""
-        made.after.hallucination_rate, made.by_task["failed_repairs"] = failing, {"task": 5 * failing}
-    affect, target = findings(compare_arms(results))
-    assert f"without them? {answer}" in affect and f"simpler arms? {answer}." in target
+    large = replace(tiny, start="pretrained")
+    small_gpu, roomy, head = {"CPU": 1, "GPU": 1, "memory": 2**30}, {"CPU": 8, "memory": 2**35}, {"memory": 2**40}
+    assert resources(large, [head, small_gpu, roomy]) == {"num_cpus": 1, "num_gpus": 1, "memory": 2**30}
+    assert resources(large, [head, roomy]) == {"num_cpus": 2, "num_gpus": 0, "memory": 2**32}
+    assert resources(tiny, [head, small_gpu, roomy]) == {"num_cpus": 1, "num_gpus": 0, "memory": 2**32}
 
 
 def test_publishing_keeps_whole_seeds_without_weights_and_regrades_one(finished, tmp_path):
-    study, to = Study(str(PROFILE), shutil.copytree(finished[0], tmp_path / "copy")), tmp_path / "published"
+    text = PROFILE.partition("[bigcodebench]")[0]
+    study, to = Study(profile(tmp_path, text), shutil.copytree(finished[0], tmp_path / "copy")), tmp_path / "published"
     publish(study, to, ["miniworld"], [], seeds=[1])
-    assert (set(Results(to).runs["seed"]), Results(to).label) == ({1}, "study, unfinished")
+    assert (set(Results(to).runs["seed"]), Results(to).label) == ({1}, "p, unfinished")
     assert {path.name for path in to.glob("runs/*/*")} == {"run.json"}
+    with pytest.raises(CosmoError, match="runs that other code or settings made"):
+        publish(Study(profile(tmp_path, text.replace("steps = 4", "steps = 5")), study.out), to, [], [], [])
     if not shutil.which("java"):
         pytest.skip("the rest needs Java")
-    shutil.rmtree(next(study.out.glob("runs/*-untrained-seed0-*")))
     publish(study, to, ["miniworld"], [], [])
-    assert Results(to).runs.drop(columns="seconds").equals(Results(finished[0]).runs.drop(columns="seconds"))
-    assert Results(to).spark()[["samples", "same_pass_or_fail"]].to_numpy().tolist() == [[32, 32]] * 3
+    pd.testing.assert_frame_equal(Results(to).runs, Results(finished[0], "miniworld").runs)
+    agreement = read_json(to / "spark.json")["runs"].values()
+    assert [(one["samples"], one["same_pass_or_fail"]) for one in agreement] == [(16, 16)] * 3
 
 
-def test_a_later_format_is_refused(finished, tmp_path):
-    with pytest.raises(CosmoError, match="later release"):
-        edited(finished, tmp_path, lambda record, *_: record.update(format=99))
+@pytest.mark.parametrize("stored", ["study", "05303a0/study"])
+def test_what_earlier_releases_stored_is_redrawn_with_the_same_tables(tmp_path, stored):
+    out = shutil.copytree(pins.RELEASED / stored, tmp_path / "study", ignore=shutil.ignore_patterns("*.csv"))
+    for log in out.glob("runs/*/episodes.jsonl.gz") if stored == "study" else ():
+        log.write_bytes(log.read_bytes()[:100])  # a damaged log costs only its own figure
+    main(["figures", "--out", str(out)])
+    for path in (pins.RELEASED / stored).glob("*.csv"):
+        old, new = pd.read_csv(path), pd.read_csv(out / path.name)
+        if stored == "study":  # that release understated one column
+            old = old.drop(columns="detectable", errors="ignore")
+        pd.testing.assert_frame_equal(new[old.columns], old)
+    assert (out / "figures" / "miniworld_outcomes.png").exists()
+    assert (out / "figures" / "miniworld_tags.png").exists() == (stored != "study")
 
 
-def test_figures_redraws_without_training(cosmo, finished, tmp_path):
-    out = shutil.copytree(finished[0], tmp_path / "copy", ignore=shutil.ignore_patterns("*.csv", "model"))
-    cosmo("figures", "--out", out, check=True)
-    assert (out / "claims.csv").read_text() == (finished[0] / "claims.csv").read_text()
-    assert (out / "figures" / "outcomes.png").exists()
-
-
-@pytest.mark.parametrize("source", ["1 / 0", "import sys; sys.exit(0)", "import os; os._exit(0)"])
-def test_a_notebook_that_stops_early_leaves_nothing_that_looks_finished(tmp_path, source):
-    notebook = nbformat.read(notebooks.NOTEBOOKS / "report.ipynb", 4)
-    notebook.cells[2:] = [nbformat.v4.new_code_cell(source), nbformat.v4.new_code_cell("1")]
-    nbformat.write(notebook, tmp_path / "in.ipynb")
-    (tmp_path / "out.ipynb").write_text("from an earlier run")
-    with pytest.raises(CosmoError, match="did not finish"):
-        notebooks.execute(tmp_path / "in.ipynb", tmp_path / "out.ipynb", {})
-    assert not (tmp_path / "out.ipynb").exists()
-
-
-def test_a_misspelt_parameter_is_an_error(tmp_path):
-    report = notebooks.NOTEBOOKS / "report.ipynb"
-    with pytest.raises(CosmoError, match="Unknown parameter profil"):
-        notebooks.execute(report, tmp_path / "out.ipynb", {"profil": "smoke"})
-    by_hand = [sys.executable, "-m", "papermill", report, "out.ipynb", "-p", "profil", "smoke"]
-    done = subprocess.run(by_hand, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 1 and "Unknown parameter profil" in done.stderr
+def test_a_later_format_is_refused(tmp_path):
+    out = shutil.copytree(pins.RELEASED / "study", tmp_path / "study")
+    for path in (next(out.glob("runs/*/run.json")), out / "experiments" / "miniworld.json"):
+        write_json(path, read_json(path) | {"format": 99})
+        with pytest.raises(CosmoError, match=f"{path.parent.name}.* later release"):
+            Results(out)

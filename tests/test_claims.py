@@ -1,0 +1,144 @@
+"""From runs to verdicts and to the sentences about them, on published runs whose scores are then set by hand."""
+
+import math
+import re
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cosmo.study import page, summary, tables, words
+from cosmo.study.claims import main_rows
+from cosmo.study.results import PUBLISHED, Results
+
+
+def study(edit=None, experiment="miniworld", setting="drift", arms=("uniform", "cosmocore"), seeds=range(4)):
+    results = Results(PUBLISHED, experiment)
+    results.records = {
+        name: record
+        for name, record in results.records.items()
+        if record.about.setting == setting and record.settings.arm in arms and record.settings.seed in seeds
+    }
+    for record in results.records.values() if edit else ():
+        edit(record, record.settings.arm, record.settings.seed)
+    return results
+
+
+def first(results, tasks="new", arm="cosmocore"):
+    return main_rows(results.claims, arm).query("claim == 'hallucination' and tasks == @tasks").iloc[0]
+
+
+def fail(point, rate):
+    point.hallucination_rate = rate
+    point.outcomes = dict.fromkeys(point.outcomes, 0.0) | {"wrong_answer": rate, "passed": 1 - rate}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "dreams", "seeds", "verdict", "said"),
+    [
+        (0.2, 0.4, 99, 4, "reproduced", "We reproduced the paper's figure for fewer failing programs"),
+        (0.36, 0.4, 99, 4, "smaller effect", "We did not reproduce.* gave 10% fewer failing"),
+        (0.44, 0.4, 99, 4, "not reproduced", "We did not reproduce.* gave 10% more failing"),
+        (0.2, 0.4, 99, 2, "inconclusive", "too few to settle"),
+        (0.2, 0.4, 19, 4, "not testable", "say nothing about the paper"),
+        (0.2, 0.58, 99, 4, "not testable", "say nothing about the paper"),
+    ],
+)
+def test_the_verdict_and_the_answer_follow_the_runs(ours, theirs, dreams, seeds, verdict, said):
+    def edit(record, arm, seed):
+        record.counts.dream_episodes = dreams
+        for before, after in ((record.curve[0], record.after), (record.practised[0], record.practised[-1])):
+            fail(before, 0.6)
+            fail(after, ours + (seed - (seeds - 1) / 2) / 500 if arm == "cosmocore" else theirs)
+
+    results = study(edit, seeds=range(seeds))
+    assert (first(results)["verdict"], first(results)["estimate"]) == (verdict, pytest.approx(1 - ours / theirs))
+    assert re.search(said, summary.answer(results))
+
+
+def test_new_and_practised_tasks_are_judged_apart_each_beside_the_oracle():
+    def edit(record, arm, seed):
+        fail(record.after, 0.4)
+        fail(record.practised[-1], {"uniform": 0.4, "cosmocore": 0.3, "oracle": 0.1}[arm])
+
+    results = study(edit, arms=("uniform", "cosmocore", "oracle"))
+    columns = ["estimate", "oracle", "within_reach"]
+    assert first(results)[columns].tolist() == [0, 0, False]
+    assert first(results, "practised")[columns].tolist() == [pytest.approx(0.25), pytest.approx(0.75), True]
+    assert re.search("gave 25% fewer.* practised.* had 75% fewer", summary.answer(results))
+    assert len(results.readings) == 2 * 3 * 2
+
+
+def test_lucid_is_judged_whatever_its_dream_queue_took():
+    results = study(experiment="humaneval", setting="finish", arms=("uniform", "lucid"), seeds=range(5))
+    assert results.runs.query("arm == 'lucid'")["dream_episodes"].mean() < 20
+    assert first(results, "practised", "lucid")["verdict"] == "smaller effect"
+
+
+def test_with_few_seeds_last_lines_are_paired_by_problem():
+    results = study(experiment="humaneval", setting="finish", seeds=[0])
+    ours, theirs = (results.groups[0].record(arm).by_task["hallucination_rate"] for arm in ("cosmocore", "uniform"))
+    assert first(results)[["unit", "n"]].tolist() == ["tasks", len(ours)]
+    assert first(results)["estimate"] == pytest.approx(1 - sum(ours.values()) / sum(theirs.values()))
+
+
+def test_runs_are_paired_by_seed_and_start_whatever_their_order():
+    def other_start(record, arm, seed):
+        record.provenance.start_checksum += "other" * ((arm, seed) == ("uniform", 1))
+
+    assert first(study(other_start))["n"] == 3
+    shuffled = study()
+    shuffled.records = dict(sorted(shuffled.records.items(), key=lambda named: named[0][-4:]))
+    ends = ["estimate", "ci_low", "ci_high"]
+    assert first(shuffled)[ends].tolist() == pytest.approx(first(study())[ends].tolist())
+
+
+@pytest.mark.parametrize(
+    ("change", "variants"),
+    [
+        (lambda arm, seed: {"max_new_tokens": 9} if seed % 2 else {}, {"max_new_tokens=9", "max_new_tokens=64"}),
+        (lambda arm, seed: {"learning_rate": 1 + seed % 2}, {"learning_rate=1", "learning_rate=2"}),
+        (lambda arm, seed: {"learning_rate": len(arm), "save_every": 1 + seed}, {""}),
+    ],
+)
+def test_unlike_runs_are_judged_apart(change, variants):
+    def edit(record, arm, seed):
+        record.settings = record.settings.model_copy(update=change(arm, seed))
+
+    judged = study(edit).claims.query("claim == 'hallucination' and tasks == 'new' and n > 0")
+    assert set(judged["variant"]) == variants and judged["n"].sum() == 4
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "said"),
+    [
+        (-0.08, -0.05, "5% to 8% more"),
+        (0.01, 0.13, "1% to 13% fewer"),
+        (-0.03, 0.15, "3% more to 15% fewer"),
+        (-0.004, 0.4453, "0.4% more to 44.5% fewer"),
+        (0, 0.1, "no change to 10% fewer"),
+        (0.101, 0.102, "10% fewer"),
+        (-math.inf, 0.1, "unbounded"),
+    ],
+)
+def test_a_range_in_words(low, high, said):
+    assert words.span(low, high, beside=0.45) == said
+
+
+@given(st.integers(1, 9999))
+def test_rounding_never_moves_a_figure_across_the_papers_or_to_zero(points):
+    shown = float(words.percent(points / 10_000, beside=0.45).removesuffix("%"))
+    assert shown > 0 and (shown >= 45) == (points >= 4500) and abs(shown - points / 100) <= 0.5
+
+
+def test_text_stays_text(tmp_path):
+    hostile = pd.DataFrame({"a_b": ["<b> | \\input{x} 5% $\n[y](z)"]})
+    assert tables.markdown(hostile).splitlines()[2] == r"| \<b\> \| \\input{x} 5% \$ \[y\](z) |"
+    assert tables.latex(hostile).splitlines()[2:5:2] == [
+        r"{a\_b} \\",
+        r"{\ensuremath{<}b\ensuremath{>} | {\textbackslash}input\{x\} 5\% \$ [y](z)} \\",
+    ]
+    assert all("<b>" not in page.as_html(shown) for shown in (hostile, "`<b>` x", ["<b>"]))
+    tables.write_csv(tmp_path / "t.csv", pd.DataFrame({"reason": ["=1+1"], "estimate": [-1.0]}))
+    assert (tmp_path / "t.csv").read_text() == "reason,estimate\n'=1+1,-1\n"
