@@ -17,6 +17,7 @@ import psutil
 import pytest
 import toy
 from examples import ROOT, block
+from transformers import ByT5Tokenizer
 
 from cosmo.errors import CosmoError
 from cosmo.run.record import Record
@@ -71,7 +72,7 @@ def finished(cosmo, tmp_path_factory):
     folder = tmp_path_factory.mktemp("mine")
     (folder / "my_arms.py").write_text(block("docs/method.md", "python", "longest_first ="))
     (folder / "my_tasks.py").write_text(block("docs/tasks.md", "python", "class Multiples"))
-    tokenizer = toy.byte_tokenizer()
+    tokenizer = ByT5Tokenizer(extra_ids=0)
     tokenizer.save_pretrained(folder / "model")
     toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained(folder / "model")
     (folder / "profile.toml").write_text(PROFILE + OWN.format(model=folder / "model"))
