@@ -21,7 +21,8 @@ from cosmo.store.records import read_records
 from cosmo.tasks.miniworld.world import MiniWorld
 from cosmo.tasks.policies import Recipe
 
-RUN = Run(benchmark="miniworld", max_level=1, task_count=2, steps=3, save_every=1, repairs=0, max_new_tokens=30)
+SIZES = {"max_level": 1, "task_count": 2, "steps": 3, "repairs": 0, "max_new_tokens": 30, "micro_batch": 16}
+RUN = Run(benchmark="miniworld", save_every=1, replay=Replay(night_steps=1), **SIZES)
 
 
 @pytest.fixture(autouse=True)

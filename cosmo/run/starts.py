@@ -104,6 +104,8 @@ def _fresh(settings: Evaluation, trainable: bool) -> Policy:
     if settings.model:
         model = load_model(model_folder(settings.model), settings.compute)
         if trainable:
+            if settings.adapter == "activated":
+                tell("Stock tools cannot use an activated adapter", "This one is plain LoRA: see docs/speed.md.")
             model = _naming_its_base(add_adapter(model, settings.compute, settings.seed), settings.model)
         return Policy(model, tokenizer, settings)
     transformers.logging.disable_progress_bar()
