@@ -191,3 +191,20 @@ def test_the_same_holds_in_pyspark(grader, tmp_path, fields, right, wrong):
     fields = {"expected": "out.csv"} if "expected" in fields else fields
     task = TableTask("job", "Do it.", {"t": "t.csv"}, "pyspark", folder=tmp_path, **fields)
     assert [error[:5] for error in errors(grader, task, f"result = {right}", f"result = {wrong}")] == ["", "wrong"]
+
+
+@pytest.mark.parametrize(
+    ("library", "top"),
+    [("pandas", "orders.nlargest({}, 'day')"), ("pyspark", "orders.orderBy(F.desc('day')).limit({})")],
+)
+def test_a_job_that_cuts_through_a_tie_is_left_out(grader, folder, library, top):
+    top = top.replace("orders.n", "orders.assign(day=pd.to_datetime(orders.day)).n")
+    clear, tied = (grader.references([job(folder, library, reference=f"result = {top.format(n)}")]) for n in (2, 3))
+    assert clear == {} and "ties with the next" in tied["job"] and "each time" not in tied["job"]
+
+
+def test_ordered_may_name_its_columns(grader, folder):
+    lines = '[job]\nrequest = "r"\nlibrary = "pandas"\ntables.orders = "orders.csv"\nexpected = "totals.csv"\n'
+    (folder / "named.toml").write_text(lines + 'ordered = ["total"]')
+    texts = [f"{TOTALS['pandas']}.iloc[{order}]" for order in ([1, 0, 2], [0, 1, 2])]
+    assert errors(grader, *load_tasks(folder / "named.toml"), *texts) == ["", "wrong order"]

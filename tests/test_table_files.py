@@ -134,7 +134,7 @@ def test_tables_as_people_save_them(saved, content):
         ("a\tb\nx\t1.200\n", {"a": ["x"], "b": [1.2]}),
         ('a,b\n"1,2","1,200"\n', {"a": ["1,2"], "b": ["1,200"]}),
         ("tags\na;b\nc;d\n", {"tags": ["a;b", "c;d"]}),
-        ("id,tags,note\n1,a;b;c\n2,d;e;f\n", {"id": [1, 2], "tags": ["a;b;c", "d;e;f"], "note": [None, None]}),
+        ("id,tags,note\nx,a;b;c\ny,d;e;f\n", {"id": ["x", "y"], "tags": ["a;b;c", "d;e;f"], "note": [None, None]}),
         ('"a, b",c\n x, y\n', {"a, b": [" x"], "c": [" y"]}),
         ("a,b\n", {"a": [], "b": []}),
         (
@@ -162,6 +162,7 @@ def test_no_row_or_cell_is_lost(saved, content, columns):
         ("a;b\nx;2,5\ny;2.5\n", "'b' mixes decimal signs, as in 2,5 and 2.5"),
         ("a,b\n1,2\n3,4,5\n", "line 3: it has 3 cells, and the header has 2"),
         ('a,b\n1,"2\n', "line 2: .*cut off"),
+        ("Orders\na,b\nx,y\n", "remove any title"),
         ("a,a\n1,2\n", "a name of its own"),
         (ENGLISH.encode("cp1252"), "save the file as UTF-8"),
         ("", "it is empty"),
@@ -169,7 +170,7 @@ def test_no_row_or_cell_is_lost(saved, content, columns):
         ({"_SUCCESS": ""}, "holds no table"),
         ({"part-0.parquet": "PAR1 cut off"}, "cannot be read as Parquet"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_table_that_cannot_be_read_is_named(saved, content, message):
     with pytest.raises(CosmoError, match=f"t.csv.*{message}"):
@@ -220,6 +221,7 @@ def test_an_expected_csv_is_compared_in_its_own_terms(saved, right, wrong):
         (["INTERVAL '-3 01:00:00' DAY TO SECOND", "INTERVAL '3' DAY"], pd.to_timedelta([-73, 72], "h")),
         (["01.03.2025", "NA"], [DAY, None]),
         (["0.30000000000000004", "2"], [Decimal("0.3"), Decimal("2.00")]),
+        (['"17,5"', '"1,200.5"'], [17.5, 1200.5]),
         (["2", "total"], [2.0, "total"]),
     ],
 )

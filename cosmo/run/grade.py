@@ -15,8 +15,7 @@ from tqdm import tqdm
 from cosmo.errors import CosmoError
 from cosmo.grading.gaps import UNSCORED
 from cosmo.grading.grader import Grader
-from cosmo.run.metrics import Tally, chosen_k, decoding_of
-from cosmo.run.metrics import list_left_out as list_left_out
+from cosmo.run.metrics import Tally, chosen_k, decoding_of, list_left_out
 from cosmo.run.settings import Tasks
 from cosmo.store.files import check_writable, write_jsonl
 from cosmo.store.records import Record

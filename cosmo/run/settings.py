@@ -13,7 +13,6 @@ from cosmo.model.placement import place
 from cosmo.model.settings import Compute
 from cosmo.run import weights as saved
 from cosmo.tasks.benchmark import Benchmark, kind_of, leaderboard_of
-from cosmo.tasks.policies import DEFAULT_MODEL as DEFAULT_MODEL
 from cosmo.tasks.policies import PolicyKind
 from cosmo.tasks.settings import Posing, Source, Splitting
 

@@ -116,7 +116,7 @@ def _layout(lines: list[str]) -> tuple[str, int]:
     """The separator, and how many lines stand above the header: those with which the most rows fit the header."""
     stated = re.match(r'(?i)"?sep=(.)', lines[0])  # as Excel reads it
     top = next((number for number, line in enumerate(lines) if number >= bool(stated) and line.strip()), 0)
-    fitting: dict[tuple[str, int], int] = {}
+    fitting: dict[tuple[str, int], tuple[int, int]] = {}
     for separator in stated[1] if stated else _SEPARATORS:
         try:
             reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True)
@@ -125,14 +125,13 @@ def _layout(lines: list[str]) -> tuple[str, int]:
             continue
         for start, header in enumerate(rows[:_MOST_TITLE_ROWS]):
             if _width(header) > 1 and (not start or _is_title(rows[:start], header, rows[start + 1 :])):
-                fitting[separator, ends[start - 1] if start else top] = sum(
-                    _width(row) <= len(header) and len(row) >= _width(header) for row in rows[start:]
-                )
+                lengths = [len(row) for row in rows[start:] if len(row) > 1 and _width(row) <= len(header)]
+                fitting[separator, ends[start - 1] if start else top] = len(lengths), lengths.count(len(header))
     if fitting:
         return max(fitting, key=fitting.__getitem__)
     # There is one column. Where the comma is the decimal sign, nothing puts quotes round 2,5.
     ending = re.search(r"[;\t|,](?=\s*$)", lines[top].rstrip("\n"))
-    has_commas = "," in re.sub('"[^"]*"', "", "".join(lines[top:]))
+    has_commas = any(re.fullmatch(r"-?[\d.]+,\d+\s*", line) for line in lines)
     return stated[1] if stated else ending[0] if ending else "\t" if has_commas else ",", top
 
 

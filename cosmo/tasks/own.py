@@ -59,7 +59,8 @@ class OwnTasks(Benchmark):
         sources = (
             [*python_files(folder), folder / LIST] if path.is_dir() or path.suffix.lower() in (".py", ".toml") else []
         )
-        return [*sources, *{Path(file.path) for task in self.listed for file in task.named_files}]
+        tasks = [task for task in self.listed if isinstance(task, CodeTask | TableTask)]
+        return [*sources, *{Path(file.path) for task in tasks for file in task.named_files}]
 
     @property
     def omitted(self) -> dict[str, str]:
@@ -78,7 +79,7 @@ def load_tasks(path: str | Path) -> list[AnyTask]:
     if path.suffix.lower() == ".py" and path.is_file():
         return _some([task for task in _of_folder(path.parent) if path.name in getattr(task, "paths", ())], path)
     if path.suffix.lower() == ".toml":
-        return _some(_of_list(path)[0], path)
+        return _some([*_of_list(path)[0]], path)
     return to_tasks(read_records(path, MAX_TASK_FILE_BYTES), str(path), lambda record: _of_record(record, path))
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from cosmo.errors import CosmoError
 from cosmo.store.records import GENERATIONS, Record, read_records
-from cosmo.tasks.code_task import CodeTask
+from cosmo.tasks.benchmark import AnyTask
 
 
-def read_samples(path: Path, tasks: Sequence[CodeTask]) -> Iterator[Record]:
+def read_samples(path: Path, tasks: Sequence[AnyTask]) -> Iterator[Record]:
     """A record for each program, with `task_id` and `completion` or `solution`. `tasks` are in their file's order."""
     filters: list[Any] = []  # lm-eval's
     lists = misplaced = 0
@@ -51,9 +51,10 @@ def spellings(task_id: str) -> list[str]:
     return [task_id]
 
 
-def _belongs_elsewhere(texts: list[str], task: CodeTask, tasks: Sequence[CodeTask]) -> bool:
+def _belongs_elsewhere(texts: list[str], task: AnyTask, tasks: Sequence[AnyTask]) -> bool:
     text = "\n".join(texts)
-    return task.entry_point not in text and any(f"def {other.entry_point}(" in text for other in tasks)
+    own, *others = (getattr(one, "entry_point", "") for one in (task, *tasks))
+    return own not in text and any(f"def {other}(" in text for other in others)
 
 
 def _logged_by_lm_eval(record: Record) -> Iterator[Record]:

@@ -13,7 +13,7 @@ from cosmo.errors import require
 from cosmo.grading.jail import tables
 from cosmo.store.literals import literal
 from cosmo.tasks.data_files import DataFile
-from cosmo.tasks.table_cells import MISSING, PLAIN, Notation
+from cosmo.tasks.table_cells import ENGLISH, EUROPEAN, MISSING, PLAIN, Notation
 from cosmo.tasks.table_files import read_table
 
 _SPARK_INTERVAL = re.compile(r"INTERVAL '(-?)(\d+) ?([\d:.]*)' DAY.*")
@@ -46,7 +46,7 @@ class Column:
         return ours, [read[cell] if cell in read else tables.plain(cell) for cell in wanted.values]
 
     def _read(self, cell: str, types: set[type], notation: Notation) -> object:
-        number = notation.read(cell)
+        number = notation.read(cell) or ENGLISH.read(cell) or EUROPEAN.read(cell)
         if number and types & {int, float, Decimal}:
             if re.fullmatch(r"[-+]?\d+", number):
                 return int(number)

@@ -1,6 +1,7 @@
 """Whether a job's result is the wanted table."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from cosmo.grading.jail.tables import in_order
 from cosmo.tasks.rows import lacking, same
@@ -16,7 +17,7 @@ def mismatch(
 ) -> str:
     """How a result differs from the wanted one, or ''. Only `in_detail` gives anything away.
 
-    Rows that agree in the columns `order_by` may come in any order. With `sets`, so may the items of a list.
+    Neighbours that agree in the columns `order_by` may come in any order. With `sets`, so may the items of a list.
     """
     count, wanted_count = (len(table[0].values) if table else 0 for table in (result, wanted))
     pairs = _paired(result, wanted, needs_labels=wanted_count > 1)
@@ -36,9 +37,10 @@ def mismatch(
     names, missing = [theirs.name for _, theirs in pairs], lacking(rows, expected)
     if missing:
         return f"wrong rows: it lacks {dict(zip(names, missing, strict=True))}" if in_detail else "wrong rows"
-    keys = [place for place, name in enumerate(names) if name in order_by]
-    is_in_order = all(same(ours[key], theirs[key]) for ours, theirs in zip(rows, expected, strict=True) for key in keys)
-    return "" if is_in_order else "wrong order"
+    keys = [[cell for name, cell in zip(names, row, strict=True) if name in order_by] for row in expected]
+    starts = [place for place in range(1, count) if not same(keys[place - 1], keys[place])]
+    ties = [slice(*ends) for ends in pairwise([0, *starts, count])] if starts else []
+    return "wrong order" if any(lacking(rows[tie], expected[tie]) for tie in ties) else ""
 
 
 def _paired(result: list[Column], wanted: list[Column], needs_labels: bool) -> list[tuple[Column, Column]]:

@@ -1,16 +1,19 @@
-"""Which columns an `ordered` job sorts by. Rows that tie on them are right in either order."""
+"""Ties in a job's sort. Rows that tie are right in either order, and either is right as the last to be kept."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
+from cosmo.tasks.rows import same
 from cosmo.tasks.table_columns import Column
 
 _SORT_CALL = re.compile(
     r"\.(?:sort_values|orderBy|sort|nlargest|nsmallest)\(((?:[^()]|\([^()]*\))*)|(?i:order by )(.*)"
 )
 _SORTS = re.compile(r"(?is)\b(sort|order(ed)?(?= by| them| the)|rank|first\b|descending|ascending).*")
-_TIES = re.compile(r"(?i)\b(ties?|tied|equal|stable|same|original)\b")
+_TIES = re.compile(r"(?i)\b(ties?|tied|equal|stable|(same|original)(?! column))\b")
 _FREE = re.compile(r"(?i)\b(any|either) order\b")
+_LIMIT = re.compile(r"(?s)(.*(?:\.(?:head|limit|nlargest|nsmallest)\((?:n=)?|(?i:limit )))(\d+)(.*)")
 
 
 def sort_keys(request: str, reference: str, wanted: list[Column]) -> list[str]:
@@ -25,6 +28,17 @@ def sort_keys(request: str, reference: str, wanted: list[Column]) -> list[str]:
             return named
     is_sorted = sorts or asked or "value_counts" in reference
     return [column.name for column in wanted if is_sorted and _rises_or_falls(column)] or names
+
+
+def with_one_more_row(reference: str) -> str:
+    """A reference that keeps only its first rows, made to keep one more. For any other, ''."""
+    found = _LIMIT.fullmatch(reference)
+    return f"{found[1]}{int(found[2]) + 1}{found[3]}" if found else ""
+
+
+def ends_in_a_tie(columns: list[Column], keys: Sequence[str]) -> bool:
+    differing = {column.name for column in columns if not same(*column.values[-2:])}
+    return bool(differing) and differing.isdisjoint(keys)
 
 
 def _rises_or_falls(column: Column) -> bool:

@@ -116,10 +116,17 @@ class TableTask:
     def program(self, text: str) -> str:
         return extract(text, "result")
 
+    @cached_property
+    def _reference_code(self) -> str:
+        return self.program(self.reference)
+
     def job(self, code: str) -> dict[str, Any]:
+        from cosmo.tasks.table_order import with_one_more_row
+
         used = {name: table.parquet for name, table in self.tables.items() if name.lower() in code.lower()}
         return {
             "code": code,
+            "longer": with_one_more_row(code) if code == self._reference_code else "",
             "library": self.library,
             "files": [asdict(file) for file in dict.fromkeys([*self.data_files.values(), *used.values()])],
             "tables": {name: file.checksum for name, file in used.items()},
@@ -137,22 +144,26 @@ class TableTask:
         if reference and reference["cut"]:
             return Verdict("resource_limit", f"the reference's result is over the limit, {MAX_CELLS:,} cells or 30 MB")
         problem = "wrong rows: far too many" if reply["cut"] else self._mismatch(reply, reference)
-        if problem and reply.get("trusted") and not self.expected:  # the reference has met its own earlier result
+        if problem.startswith("wrong") and reply.get("trusted") and reference:  # it has met its own earlier result
             problem = f"it gives another result each time ({problem})"
         return Verdict("wrong_answer" if problem else "passed", problem[:300], reply["seconds"])
 
     def _mismatch(self, reply: dict[str, Any], reference: dict[str, Any] | None) -> str:
         from cosmo.tasks.table_columns import columns_of
         from cosmo.tasks.table_match import mismatch
-        from cosmo.tasks.table_order import sort_keys
+        from cosmo.tasks.table_order import ends_in_a_tie, sort_keys
 
         wanted = columns_of(reference) if reference else self.expected_rows or []
-        keys = sort_keys(self.request, self.reference, wanted) if self.ordered is True else self.ordered or ()
+        keys = sort_keys(self.request, self.reference, wanted) if isinstance(self.ordered, bool) else self.ordered
         for key in set(keys) - {column.name for column in wanted}:
             raise CosmoError(f"{self.task_id}: `ordered` names {key!r}, which is not a column of the right result.")
+        longer = reply.get("longer", {}) if reply.get("trusted") else {}
+        if len(longer.get("rows", ())) == len(reply["rows"]) + 1 > 1 and ends_in_a_tie(columns_of(longer), keys):
+            return "the last row that it keeps ties with the next, so either is right. Say in the request which to keep"
         # Spark has no sets. It gives one as a list, in no fixed order.
         sets = "collect_set" in self.reference and not re.search("sort_array|array_sort", self.reference)
-        return mismatch(columns_of(reply), wanted, keys, self.visible or reply.get("trusted", False), sets)
+        in_detail = self.visible or reply.get("trusted", False)
+        return mismatch(columns_of(reply), wanted, keys if self.ordered else (), in_detail, sets)
 
 
 class TablePrompter(Prompter):

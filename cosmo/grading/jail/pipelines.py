@@ -16,7 +16,7 @@ from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.plan import LocalRelation
 from pyspark.sql.connect.session import SparkSession
 
-from . import named_files, python_tests, spark_paths, tables
+from . import Job, Reply, named_files, python_tests, spark_paths, tables
 from .failures import PROGRAM, classify, describe, explain
 
 MAX_ROWS = 1000  # more than any Mini-World task's answer has
@@ -30,8 +30,8 @@ _INVENTED = re.compile(
 )
 
 
-def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    def run(job: dict[str, Any]) -> dict[str, Any]:
+def runner(spark: SparkSession) -> Callable[[Job], Reply]:
+    def run(job: Job) -> Reply:
         if "entry_point" in job:  # a function, whose tests open a session and get this one
             spark_paths.check_first(job)
             return python_tests.run(job)
@@ -67,7 +67,7 @@ def runner(spark: SparkSession) -> Callable[[dict[str, Any]], dict[str, Any]]:
             at = [[frame.end_lineno, frame.end_colno] for frame in frames[-1:]]  # where the failing expression ends
             return {"outcome": outcome, "error": explain(error, job) if is_users else describe(error), "at": at}
 
-    return run
+    return tables.with_longer(run)
 
 
 def plain_value(value: object) -> int | float | str | None:
@@ -82,7 +82,7 @@ def _add_views(frames: dict[str, DataFrame], code: str) -> None:
             frame.createOrReplaceTempView(spelling)
 
 
-def _loaded(spark: SparkSession, job: dict[str, Any], checksum: str) -> DataFrame:
+def _loaded(spark: SparkSession, job: Job, checksum: str) -> DataFrame:
     """From a copy in the scratch folder, in the plain Parquet that both engines read alike."""
     copy = os.path.expanduser(f"~/table-{checksum[:16]}.parquet")
     if not os.path.exists(copy):

@@ -7,10 +7,10 @@ import datetime
 import decimal
 import json
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from typing import TYPE_CHECKING, Any
 
-from . import named_files
+from . import Job, Reply, named_files
 from .failures import PROGRAM, classify, explain
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?(Z|[+-]\d
 _KINDS = {"decimal": decimal.Decimal, "duration": datetime.timedelta, "time": datetime.date}  # JSON holds them as text
 
 
-def read(job: dict[str, Any], checksum: str) -> "pa.Table":
+def read(job: Job, checksum: str) -> "pa.Table":
     """One of a job's tables. The grader has turned any CSV file into Parquet."""
     import pyarrow.parquet
 
@@ -42,7 +42,13 @@ def to_pandas(table: "pa.Table") -> "pd.DataFrame":
     return frame
 
 
-def run_pandas(job: dict[str, Any]) -> dict[str, Any]:
+def with_longer(run: Callable[[Job], Reply]) -> Callable[[Job], Reply]:
+    """A reference that keeps only its first rows runs again for one more, which shows whether it cuts through a tie."""
+    return lambda job: run(job) | ({"longer": run(job | {"code": job["longer"]})} if job.get("longer") else {})
+
+
+@with_longer
+def run_pandas(job: Job) -> Reply:
     import numpy as np
     import pandas as pd
 
@@ -58,7 +64,7 @@ def run_pandas(job: dict[str, Any]) -> dict[str, Any]:
         return {"outcome": "undefined_name" if no_such_column else classify(error), "error": explain(error, job)}
 
 
-def from_pandas(result: "pd.DataFrame | pd.Series") -> dict[str, Any]:
+def from_pandas(result: "pd.DataFrame | pd.Series") -> Reply:
     """An index counts as a column, unless it only numbers the rows: it has no name, and holds whole numbers."""
     import pandas as pd
 
@@ -79,7 +85,7 @@ def from_pandas(result: "pd.DataFrame | pd.Series") -> dict[str, Any]:
     return as_reply([name for name, _ in named], columns)
 
 
-def from_arrow(table: "pa.Table") -> dict[str, Any]:
+def from_arrow(table: "pa.Table") -> Reply:
     columns = [column.cast("string").cast("double") if column.type == "float" else column for column in table.columns]
     return as_reply(table.column_names, [column.to_pylist(maps_as_pydicts="lossy") for column in columns])
 
@@ -88,7 +94,7 @@ def most_rows(columns: int) -> int:
     return MAX_CELLS // max(columns, 1)
 
 
-def as_reply(names: list[str], columns: list[list[Any]]) -> dict[str, Any]:
+def as_reply(names: list[str], columns: list[list[Any]]) -> Reply:
     """`cut` says that the result is over the limits, so that these are only its first rows."""
     cut = bool(columns) and len(columns[0]) > most_rows(len(columns))
     columns = [column[:FIRST_ROWS] for column in columns] if cut else columns
