@@ -1,17 +1,23 @@
 """The lessons and the commands that set a class up."""
 
+import os
 import re
 
+import nbclient
 import nbformat
 import pytest
+from jupyter_client import KernelManager
+from papermill.iorw import load_notebook_node
+from papermill.parameterize import parameterize_notebook
 
 from cosmo.explore.course import Classroom, LiveCurves
 from cosmo.explore.lesson import colours
 from cosmo.explore.ready_made import FOLDER, STARTS, load_start
 from cosmo.run import measures
 from cosmo.run.settings import Evaluation
-from cosmo.store.files import read_json
-from cosmo.study.notebooks import NOTEBOOKS, execute
+from cosmo.store.files import read_json, write_json
+from cosmo.study.notebooks import NOTEBOOKS
+from cosmo.study.results import PUBLISHED
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.miniworld.generator import make_tasks
 from cosmo.tasks.miniworld.world import MiniWorld
@@ -39,19 +45,21 @@ for name in ("Scold", "Dream", "Ask again"):
 """
 
 
-@pytest.fixture
-def offline(tmp_path, monkeypatch):
-    """As on a student's Mac in a room with no network. No lesson may need a warm-up."""
-    monkeypatch.setenv("COSMO_ISOLATION", "allow-list")
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("COSMO_CACHE_DIR", str(tmp_path / "cache"))
-    yield
-    assert not list(tmp_path.glob("cache/starts/*"))
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """As on a student's Mac in a room with no network. The lessons share it, since loading PyTorch takes longest."""
+    folder, manager = tmp_path_factory.mktemp("class"), KernelManager()
+    offline = {"COSMO_ISOLATION": "allow-list", "HF_HUB_OFFLINE": "1", "COSMO_CACHE_DIR": str(folder / "cache")}
+    manager.start_kernel(env=os.environ | offline, cwd=folder)
+    yield manager
+    manager.shutdown_kernel()
+    assert not list(folder.glob("cache/starts/*"))  # no lesson waits for a warm-up
 
 
-def take(lesson, folder, parameters, after=None):
+def take(lesson, kernel, parameters, after=None):
     """Runs a lesson and then its solutions, and returns what it says. `after` adds code after cells, by their end."""
-    notebook = nbformat.read(NOTEBOOKS / "course" / f"{lesson}.ipynb", 4)
+    notebook = parameterize_notebook(load_notebook_node(str(NOTEBOOKS / "course" / f"{lesson}.ipynb")), parameters)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("%reset -f\nIn.clear()"))
     solutions = [cell for cell in notebook.cells if "solution" in cell.metadata.get("tags", [])]
     assert len(solutions) >= 2  # folded text, so that Run All neither shows nor runs one
     assert all(cell.cell_type == "markdown" and cell.source.startswith("<details>") for cell in solutions)
@@ -60,27 +68,43 @@ def take(lesson, folder, parameters, after=None):
     for end, code in (after or {}).items():
         (place,) = (place for place, cell in enumerate(notebook.cells) if cell.source.endswith(end))
         notebook.cells.insert(place + 1, nbformat.v4.new_code_cell(code))
-    nbformat.write(notebook, folder / "solved.ipynb")
 
-    execute(folder / "solved.ipynb", folder / "done.ipynb", parameters)
-    cells = nbformat.read(folder / "done.ipynb", 4).cells
+    cells = nbclient.execute(notebook, km=kernel).cells
+    assert not [output for cell in cells for output in cell.get("outputs", []) if output.get("name") == "stderr"]
     assert all(cell.outputs for cell in cells[-len(solutions) :])
     shown = [[output.get("data", {}) for output in cell.get("outputs", [])] for cell in cells]
     plots = [outputs for outputs in shown if any("image/png" in output for output in outputs)]
-    assert plots and all(outputs[-1]["text/markdown"].startswith("**What to see.**") for outputs in plots)
-    return "\n".join(output.get("text/markdown", "") for outputs in shown for output in outputs)
+    assert plots and all(outputs[1]["text/plain"].startswith("**What to see.**") for outputs in plots)
+    return "\n".join(output["text/plain"] for outputs in shown for output in outputs if "text/html" in output)
 
 
 @pytest.mark.parametrize("lesson", sorted(path.stem for path in NOTEBOOKS.glob("course/[1-9]*.ipynb")))
-def test_a_lesson_and_its_solutions_run(lesson, offline, tmp_path):
-    assert not re.search(r"\b(nan|inf)\b", take(lesson, tmp_path, LESSONS[lesson]))
+def test_a_lesson_and_its_solutions_run(lesson, kernel):
+    assert not re.search(r"\b(nan|inf)\b", take(lesson, kernel, LESSONS[lesson]))
 
 
-def test_the_opener_goes_as_it_says_with_its_buttons_pressed(offline, tmp_path):
+def test_lesson_5_reads_any_results_folder(kernel, data, tmp_path):
+    released, parameters = data / "released" / "05303a0" / "study", LESSONS["5_replication"]
+    assert "One seed cannot show" in take("5_replication", kernel, parameters | {"folder": str(released)})
+    (tmp_path / "runs").symlink_to(PUBLISHED / "runs")
+    (tmp_path / "experiments").mkdir()
+    manifest = read_json(PUBLISHED / "experiments" / "humaneval.json")
+    for arm, words in (("", "The setting is: HumanEval"), ("-grpo-", "nothing to compare")):
+        kept = {run: variant for run, variant in manifest["runs"].items() if arm in run}
+        write_json(tmp_path / "experiments" / "humaneval.json", manifest | {"runs": kept})
+        assert words in take("5_replication", kernel, parameters | {"folder": str(tmp_path)})
+
+
+def test_a_mistyped_parameter_is_refused(kernel):
+    with pytest.raises(nbclient.exceptions.CellExecutionError, match="Unknown parameter draw:"):
+        take("2_dream_queue", kernel, {"draw": 5})
+
+
+def test_the_opener_goes_as_it_says_with_its_buttons_pressed(kernel):
     mended = 'result = orders.filter(F.col("price") != 3)'
     prices = "sorted(cosmo_assistant.last.result['price'])"
     your_turn = f"assert {prices} != [2, 8]{PRESS.format('cosmo_assistant', mended)}assert {prices} == [2, 8]"
-    said = take("0_scolding", tmp_path, {}, {"\nanswer": PRESS.format("assistant", ""), "price is not 3.": your_turn})
+    said = take("0_scolding", kernel, {}, {"\nanswer": PRESS.format("assistant", ""), "price is not 3.": your_turn})
     (wrong, wrong_now), (right, right_now) = (map(float, pair) for pair in re.findall(r"from (.*?)% to (.*?)%", said))
     assert wrong > 10 > 1 > wrong_now > 0 and right_now > max(right, 50)
 

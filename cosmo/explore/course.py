@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +88,10 @@ class LiveCurves:
     def draw(self) -> None:
         figure = Figure()
         axes = figure.subplots()
+        dashes = cycle(("--", ":", "-."))  # ablations share their parent's colour
         for arm, curve in self.failures.items():
             rates = [count / self.programs for count in curve.values()]
-            axes.plot(list(curve), rates, "--" if arm in PARENT else "-", label=arm, **look(arm))
+            axes.plot(list(curve), rates, next(dashes) if arm in PARENT else "-", label=arm, **look(arm))
         axes.locator_params(axis="x", integer=True)
         lesson.label(axes, "steps of training", "programs that fail", percent="y")
         picture = Image(as_png(figure))

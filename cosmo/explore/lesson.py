@@ -39,7 +39,7 @@ def label(axes: Axes, x: str, y: str, percent: str = "", height: float = 3.2) ->
     if axes.get_legend_handles_labels()[0]:
         axes.legend().remove()  # above the plot it covers nothing
         figure.legend(
-            loc="outside upper center", ncols=5, frameon=False, handlelength=1.5, columnspacing=1, fontsize=FONT_SIZE
+            loc="outside upper center", ncols=5, frameon=False, handlelength=1.8, columnspacing=1, fontsize=FONT_SIZE
         )
 
 
