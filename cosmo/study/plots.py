@@ -68,8 +68,9 @@ def panels(
     table: pd.DataFrame, by: Sequence[str], *title: str, columns: int = 2, height: float = 2.8, sharey: bool = False
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     """A figure with a panel for each value of the columns `by`, and each panel's rows. `title` is its lines."""
-    order = [pd.Categorical(table[name], table[name].unique()) for name in by]
-    groups = list(table.groupby(order, observed=True))
+    first_seen = {name: {value: place for place, value in enumerate(table[name].unique())} for name in by}
+    table = table.sort_values(list(by), key=lambda column: column.map(first_seen[column.name]), kind="stable")
+    groups = list(table.groupby(list(by), sort=False))
     columns = min(columns, len(groups))
     rows = math.ceil(len(groups) / columns)
     figure = Figure(layout="constrained", figsize=(9.5, 1.1 + height * rows))

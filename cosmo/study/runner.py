@@ -122,7 +122,8 @@ class Study:
             return f"{said} All are finished already."
         minutes = sum(map(grid.seconds, todo)) / grid.count_workers(todo, self.profile.options) / 60
         time = words.plural(max(1, round(minutes)), "minute") if minutes < 120 else f"{minutes / 60:.0f} hours"
-        return f"{said} {len(todo)} to make, in very roughly {time} on this machine's processor."
+        finished = f"Finished already: {len(runs) - len(todo)}. " if len(todo) < len(runs) else ""
+        return f"{said} {finished}That takes very roughly {time} on this machine's processor."
 
 
 def write_manifests(out: Path, manifests: dict[str, Manifest]) -> None:
