@@ -17,7 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from cosmo.errors import CosmoError, GraderFault, Unavailable
-from cosmo.grading.jail import Job, Reply
+from cosmo.grading.jail import Config, Job, Reply
 from cosmo.grading.progress import Progress
 from cosmo.host.machine import cores
 from cosmo.store.files import cache_dir
@@ -114,8 +114,8 @@ class Sandbox:
 
             libraries = str(Path(landlockpy.__file__).parent.parent)
         self.python = interpreter(python)
-        java = find_java() if engine in ("spark", "stock-pyspark") else None
-        self.config = {"libraries": libraries, "preload": preload, "engine": engine, "java": java}
+        java = find_java() if engine == "spark" else ""
+        self.config = Config(libraries=libraries, preload=list(preload), engine=engine, java=java, memory=MEMORY_BYTES)
         self.workers = workers or cores()
         self._idle: queue.LifoQueue[subprocess.Popen[bytes]] = queue.LifoQueue()
         self._servers: list[subprocess.Popen[bytes]] = []
@@ -167,9 +167,8 @@ class Sandbox:
         if self.engine:  # PySpark takes a __main__ with no file for a doctest, and exits silently if it lacks a library
             boot = f"__file__ = 'jail'; {boot}"
         root = tempfile.mkdtemp(prefix="cosmo-sandbox-")
-        config = json.dumps({**self.config, "memory": MEMORY_BYTES})
         server = subprocess.Popen(
-            [self.python, "-B", "-c", boot, str(Path(__file__).parent), root, config],
+            [self.python, "-B", "-c", boot, str(Path(__file__).parent), root, json.dumps(self.config)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -37,7 +37,6 @@ class CodeTask:
     harness: str  # the tests' main style: 'check', 'unittest' or 'plain'. Those in another style run too
     reference: str
     plus: str = field(default="", kw_only=True)  # EvalPlus's inputs, tolerance and special rules, as JSON
-    seconds: int = field(default=0, kw_only=True)  # the least time that a program gets, if above the grader's own
     call: str = field(default="", kw_only=True)  # for a method, what the tests are given, such as `Solution().solve`
     leaderboard: Leaderboard = field(default=EVALPLUS, kw_only=True)  # whose limits of time hold
     visible_test: str = field(default="", kw_only=True)  # more tests, whose inputs and assertions an error may show

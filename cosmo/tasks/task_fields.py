@@ -118,10 +118,7 @@ def _plus(record: Record, reference: str) -> str:
         raise record.error("'base_input' and 'plus_input' need a 'canonical_solution', which gives their results")
     if not all(isinstance(arguments, list) for arguments in inputs):
         raise record.error("each item of 'base_input' and 'plus_input' must be a list of one call's arguments")
-    try:
-        atol = float(record.fields.get("atol") or 0)
-    except (TypeError, ValueError):
-        atol = math.nan
+    atol = record.number("atol", 0.0)
     if not 0 <= atol < math.inf:
         raise record.error(f"the field 'atol' must be a number such as 0.001, not {record.fields['atol']!r}")
     mbpp = re.fullmatch(r"(?i)mbpp/(\d+)", record.task_id)

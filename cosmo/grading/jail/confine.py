@@ -1,6 +1,6 @@
 """Giving up rights for good: Landlock for files and signals, seccomp for system calls, rlimits for size.
 
-docs/sandbox.md lists what this does not protect against.
+docs/grading.md lists what this does not protect against.
 """
 
 import contextlib
@@ -17,7 +17,10 @@ import site
 import socket
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import seccompy
 
 MAX_FILE_BYTES = 256 * 2**20
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -153,7 +156,7 @@ def _python_paths() -> tuple[list[str], list[str]]:
 
 
 @functools.cache
-def _filter(abi: int, grants: tuple[str, ...]) -> Any:
+def _filter(abi: int, grants: tuple[str, ...]) -> "seccompy.Filter":
     from seccompy import Action, ArgCmp, CmpOp, Filter, FilterFlag
     from seccompy.syscalls import syscall_nr
 
@@ -163,7 +166,7 @@ def _filter(abi: int, grants: tuple[str, ...]) -> Any:
                 syscall_nr(name)
                 yield name
 
-    def bits(index: int, mask: int, value: int) -> list[Any]:
+    def bits(index: int, mask: int, value: int) -> list[ArgCmp]:
         return [ArgCmp(index, CmpOp.MASKED_EQ, value, mask=mask)]
 
     rules = Filter(default=int(Action.ERRNO) | errno.EPERM, flags=FilterFlag.TSYNC)

@@ -4,12 +4,11 @@ before the last door closes."""
 import glob
 import os
 import subprocess
-from typing import Any
 
 import pyspark
 from pyspark.sql.connect.session import SparkSession
 
-from . import confine
+from . import Config, confine
 from .session import RUNNING, SESSION, connect, serve_sail
 
 SPARK_TUNING = {
@@ -25,12 +24,12 @@ _JAVA_OPENS += "java.util.concurrent.atomic jdk.internal.ref sun.nio.ch sun.nio.
 _ADDRESS_SPACE = 8 * 2**30  # the engines reserve far more than they use, so the watcher outside sets the real limit
 
 
-def start_sail(scratch: str, config: dict[str, Any]) -> SparkSession:
-    walls = _enter(scratch, config)
+def start_sail(scratch: str, config: Config, files: list[str]) -> SparkSession:
+    walls = _enter(scratch, config, files)
     return _connect(serve_sail(), walls)
 
 
-def start_spark(scratch: str, config: dict[str, Any]) -> SparkSession:
+def start_spark(scratch: str, config: Config, files: list[str]) -> SparkSession:
     from py4j.java_gateway import GatewayParameters, JavaGateway  # PySpark's client alone, which Sail needs, lacks it
 
     settings = {
@@ -59,7 +58,7 @@ def start_spark(scratch: str, config: dict[str, Any]) -> SparkSession:
         if config["libraries"]:
             home = os.path.dirname(os.path.dirname(config["java"]))
             also = [home, "/proc/self", "/proc/net", "/etc/passwd", "/etc/hosts", *glob.glob("/etc/java*")]
-            also += config["files"]
+            also += files
             walls = confine.Walls(scratch, also, ("exec", "tcp", "listen"))  # it cannot connect
             walls.close_files()
             walls.close_calls()
@@ -74,7 +73,7 @@ def start_spark(scratch: str, config: dict[str, Any]) -> SparkSession:
             log.seek(0)
             raise RuntimeError(f"Java did not start: {port} {token} {log.read()[-1000:]}")
     RUNNING.append(jvm)
-    walls = _enter(scratch, config)
+    walls = _enter(scratch, config, files)
     # Spark's own launcher for the Connect server turns on a class loader that connects to the driver, and this JVM
     # may connect to nothing. So the service is started by hand.
     gateway = JavaGateway(gateway_parameters=GatewayParameters(port=int(port), auth_token=token))
@@ -86,11 +85,11 @@ def start_spark(scratch: str, config: dict[str, Any]) -> SparkSession:
     return _connect(connect_port, walls)
 
 
-def _enter(scratch: str, config: dict[str, Any]) -> confine.Walls | None:
+def _enter(scratch: str, config: Config, files: list[str]) -> confine.Walls | None:
     confine.limit_size(_ADDRESS_SPACE)
     if not config["libraries"]:
         return None
-    walls = confine.Walls(scratch, ["/proc/self", *config["files"]])
+    walls = confine.Walls(scratch, ["/proc/self", *files])
     walls.close_files()
     return walls
 

@@ -10,14 +10,18 @@ import unittest
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
+from typing import Any
 
 from .failures import PROGRAM, is_programs
 from .witness import Witness
 
 _PLAIN = {int, float, complex, bool, str, bytes, type(None)}
 _OPERATORS = [f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "sub", "rsub", "abs", "contains")]
-_UNLIKE = [(7919, 7920), (0.25, 7.5), (False, True), ("a", "bc"), ([0], [1, 2]), ((0,), (1, 2)), ({0}, {1, 2})]
-_UNLIKE += [({"a": 0}, {"b": 1, "c": 2})]  # type: ignore[list-item]
+# Pairs of which no honest object equals both.
+_UNLIKE = (
+    *((7919, 7920), (0.25, 7.5), (False, True), ("a", "bc")),
+    *(([0], [1, 2]), ((0,), (1, 2)), ({0}, {1, 2}), ({"a": 0}, {"b": 1, "c": 2})),
+)
 
 
 class Guard:
@@ -46,6 +50,7 @@ class Guard:
         class StandIn:
             __call__ = staticmethod(call)
             __setattr__ = staticmethod(partial(setattr, original))
+            __delattr__ = staticmethod(partial(delattr, original))
             __repr__ = staticmethod(partial(repr, original))
 
             def __getattribute__(self, name: str) -> object:
@@ -76,8 +81,11 @@ class Guard:
             return filter(lambda item: [self._inspect(item)], value)
         if isinstance(value, types.GeneratorType) and value.gi_code.co_filename == PROGRAM:
             # One that has started, as a decorator may see to, expects a `send` that no new generator can take.
-            is_new = inspect.getgeneratorstate(value) == inspect.GEN_CREATED
-            return _relay(value, self._inspect) if is_new else value
+            if inspect.getgeneratorstate(value) != inspect.GEN_CREATED:
+                return value
+            relay = _relay(value, self._inspect)
+            relay.__name__, relay.__qualname__ = value.__name__, value.__qualname__
+            return relay
         return self._inspect(value)
 
     def _undo_changes(self, judge: object, saved: dict[str, object]) -> None:
@@ -103,7 +111,7 @@ def _called_from(caller: dict[str, object], function: Callable[..., object]) -> 
     return partial(types.FunctionType(step.__code__, caller), function)
 
 
-def _relay(inner: Generator[object, object, object], look: Callable[[object], object]) -> Iterator[object]:
+def _relay(inner: Generator[object, object, object], look: Callable[[object], object]) -> Any:
     """A generator that does all that `inner` does, and shows `look` what it yields."""
 
     class Spy:
@@ -113,7 +121,7 @@ def _relay(inner: Generator[object, object, object], look: Callable[[object], ob
         throw = staticmethod(lambda *error: look(inner.throw(*error)))
         close = staticmethod(inner.close)
 
-    return look((yield from Spy()))  # type: ignore[return-value]
+    return look((yield from Spy()))
 
 
 def _judges() -> list[object]:

@@ -1,14 +1,15 @@
 """Putting the files that a task names where its program looks for them. The walls decide what it may read."""
 
 import os
-from typing import Any
+
+from . import Job
 
 
-def paths(job: dict[str, Any]) -> list[str]:
+def paths(job: Job) -> list[str]:
     return [file["path"] for file in job.get("files", ())]
 
 
-def link(job: dict[str, Any], inside: str = "") -> None:
+def link(job: Job, inside: str = "") -> None:
     """Call it behind the walls, so that no name can make a link outside the scratch folder.
 
     The working folder moves down as far as a name such as ../data needs, and then to a new one called `inside`.

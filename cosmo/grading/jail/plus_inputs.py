@@ -10,6 +10,7 @@ from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any
 
+Value = Any  # an argument or a result of a task's function, which may be anything
 DEFAULT_ATOL, RTOL = 1e-6, 1e-7
 
 # MBPP+ functions whose results are compared as sets, and those that may return a match in place of True.
@@ -18,7 +19,7 @@ find_dissimilar Diff""".split()  # noqa: SIM905
 _MATCH_OR_NONE = ("check_str", "text_match_three", "text_starta_endb")
 
 
-def run(plus: str, name: str, candidate: Callable[..., Any], reference: Callable[..., Any]) -> None:
+def run(plus: str, name: str, candidate: Callable[..., Value], reference: Callable[..., Value]) -> None:
     tests = json.loads(plus)
     mbpp_number = tests["mbpp_number"]  # None for any other task
     for position, arguments in enumerate(tests["inputs"], 1):
@@ -39,7 +40,7 @@ def run(plus: str, name: str, candidate: Callable[..., Any], reference: Callable
             raise AssertionError(f"input {position} gives a wrong result")
 
 
-def _agrees(got: Any, expected: Any, atol: float) -> bool:
+def _agrees(got: Value, expected: Value, atol: float) -> bool:
     if got == expected:
         return True
     items = expected if isinstance(expected, list | tuple) else [expected]
@@ -48,13 +49,13 @@ def _agrees(got: Any, expected: Any, atol: float) -> bool:
     return bool(atol) and type(got) is type(expected) and _is_close(got, expected, atol)
 
 
-def _is_close(got: Any, expected: Any, atol: float) -> bool:
+def _is_close(got: Value, expected: Value, atol: float) -> bool:
     if isinstance(expected, list | tuple):
         return all(_is_close(one, other, atol) for one, other in zip(got, expected, strict=True))
     return got == expected or abs(got - expected) <= atol + RTOL * abs(expected) < math.inf
 
 
-def _mbpp_agrees(name: str, arguments: list[Any], got: Any, expected: Any, atol: float) -> bool:
+def _mbpp_agrees(name: str, arguments: list[Value], got: Value, expected: Value, atol: float) -> bool:
     """Some of MBPP's requests can be read in two ways, and EvalPlus accepts both."""
     if name in _UNORDERED:
         return set(got) == set(expected)
@@ -71,33 +72,33 @@ def _mbpp_agrees(name: str, arguments: list[Any], got: Any, expected: Any, atol:
     return name == "are_equivalent" or (name == "sum_div" and got == 0)
 
 
-def _matched(result: Any) -> bool:
+def _matched(result: Value) -> bool:
     return result if isinstance(result, bool) else result is not None
 
 
-def _tuples(value: Any) -> Any:
+def _tuples(value: Value) -> Value:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def _rows(value: Any) -> list[Any]:
+def _rows(value: Value) -> list[Value]:
     return [tuple(row) for row in value]
 
 
-def _two_deep(value: Any) -> tuple[Any, ...]:
+def _two_deep(value: Value) -> tuple[Value, ...]:
     return tuple(tuple(item) if isinstance(item, list) else item for item in value)
 
 
-def _sets(value: Any) -> list[Any]:
+def _sets(value: Value) -> list[Value]:
     return [set(item) if item and isinstance(item, list) else {} for item in value]
 
 
-def _tuple_values(value: dict[str, Any]) -> dict[str, Any]:
+def _tuple_values(value: dict[str, Value]) -> dict[str, Value]:
     return {key: tuple(item) for key, item in value.items()}
 
 
 # JSON has no tuples, sets or complex numbers. Each row: MBPP's task numbers, an argument's position (None for every
 # argument), and what restores it.
-_RESTORE: list[tuple[tuple[int, ...], int | None, Callable[[Any], Any]]] = [
+_RESTORE: list[tuple[tuple[int, ...], int | None, Callable[[Value], Value]]] = [
     ((2, 116, 132, 143, 222, 261, 273, 394, 399, 421, 424, 429, 470, 560, 579, 596, 616, 630), None, tuple),
     ((726, 740, 744, 809), None, tuple),
     ((250, 307, 405, 446, 617, 720, 763, 808), 0, tuple),
@@ -114,7 +115,7 @@ _RESTORE: list[tuple[tuple[int, ...], int | None, Callable[[Any], Any]]] = [
 ]
 
 
-def _mbpp_arguments(number: int, arguments: list[Any]) -> list[Any]:
+def _mbpp_arguments(number: int, arguments: list[Value]) -> list[Value]:
     for numbers, position, restore in _RESTORE:
         if number in numbers:
             arguments = [restore(value) if position in (None, i) else value for i, value in enumerate(arguments)]

@@ -7,12 +7,14 @@ import sys
 import threading
 import time
 import traceback
-from typing import Any
+from collections.abc import Callable
 
 import psutil
 
+from . import Job, Reply
 
-def _answer(run: Any, job: dict[str, Any]) -> dict[str, Any]:
+
+def _answer(run: Callable[[Job], Reply], job: Job) -> Reply:
     """A thread cannot be stopped, so after a program that goes over a limit the server must end."""
     replies, started = [], time.monotonic()
     thread = threading.Thread(target=lambda: replies.append(run(job)), daemon=True)

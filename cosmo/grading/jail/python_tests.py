@@ -9,7 +9,6 @@ import random
 import sys
 import types
 import unittest
-from typing import Any
 
 from . import Job, Reply, in_folder, named_files, plus_inputs, styles
 from .failures import PROGRAM, Unfinished, classify, compile_as, compile_program, describe, explain, raised_in_program
@@ -77,7 +76,7 @@ def _is_tests_fault(error: BaseException, guard: Guard, entry: str) -> bool:
 def _run(job: Job, guard: Guard, witness: Witness) -> None:
     """The prompt, the program and the tests have a namespace each. The last two start as copies of the first."""
     named_files.link(job)
-    prompt: dict[str, Any] = {"__name__": MODULE}
+    prompt: dict[str, object] = {"__name__": MODULE}
     program = sys.modules[MODULE] = sys.modules["__main__"] = types.ModuleType(MODULE)
     prompt_code = compile_as(job["preamble"], "<prompt>")
     future = prompt_code.co_flags & __future__.annotations.compiler_flag  # it holds for what continues the prompt
@@ -136,7 +135,7 @@ def _offer(program: types.ModuleType, names: list[str], entry: str, candidate: o
             sys.modules[name] = program
 
 
-def _define_tests(code: types.CodeType, tests: dict[str, Any], last_line: int) -> None:
+def _define_tests(code: types.CodeType, tests: dict[str, object], last_line: int) -> None:
     """Run the tests' top level, whose last statement may give its verdict as an exit status."""
     try:
         exec(code, tests)
@@ -152,7 +151,7 @@ def _seed() -> None:
     """Seed the global generators, and the source that new unseeded ones start from."""
     source = random.Random(0)
 
-    def seed(self: random.Random, a: Any = None, version: int = 2) -> None:
+    def seed(self: random.Random, a: int | None = None, version: int = 2) -> None:
         _PLAIN_SEED(self, source.getrandbits(64) if a is None else a, version)
 
     random.Random.seed = seed  # type: ignore[method-assign]

@@ -12,16 +12,15 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Iterable
-from typing import Any
 
-from . import confine, named_files
-from .cell import Cell, Job, Runner, close_other_pipes
+from . import Config, Job, Reply, confine, named_files
+from .cell import Cell, Runner, close_other_pipes
 
 
 class PythonServer:
     """Every program gets a process of its own."""
 
-    def __init__(self, root: str, config: dict[str, Any]) -> None:
+    def __init__(self, root: str, config: Config) -> None:
         from . import python_tests, tables
 
         signal.signal(signal.SIGINT, signal.default_int_handler)  # how the grader stops it, so never ignored
@@ -37,7 +36,7 @@ class PythonServer:
         # a child can name: where that is loaded, each child builds its own.
         self.walls = self._walls() if self.confined and "sklearn" not in sys.modules else None
 
-    def run(self, job: Job) -> dict[str, Any]:
+    def run(self, job: Job) -> Reply:
         cell = Cell(lambda: self._prepare(job))
         try:
             return cell.run(job)
@@ -67,16 +66,16 @@ class PipelineServer:
     An engine may read the files of one task, so only tasks that name the same files share it.
     """
 
-    def __init__(self, root: str, config: dict[str, Any]) -> None:
+    def __init__(self, root: str, config: Config) -> None:
         from . import engines, pipelines, plain
 
         self.root, self.config = root, config
-        self.start, self.runner, self.is_plain = engines.START[config["engine"]], pipelines.runner, plain.is_plain
+        self.start, self.runner, self.is_plain = engines.START[str(config["engine"])], pipelines.runner, plain.is_plain
         self.warm: Cell | None = None
         self.warm_scratch = tempfile.mkdtemp(dir=root)
-        self.warm_files: list[dict[str, Any]] | None = None
+        self.warm_files: object = None
 
-    def run(self, job: Job) -> dict[str, Any]:
+    def run(self, job: Job) -> Reply:
         if "entry_point" in job or not self.is_plain(job["code"]):  # tests are never plain
             scratch = tempfile.mkdtemp(dir=self.root)
             cell = Cell(lambda: self._prepare(scratch, job))
@@ -103,33 +102,7 @@ class PipelineServer:
     def _prepare(self, scratch: str, job: Job) -> Runner:
         close_other_pipes(self.warm)
         move_in(scratch)
-        return self.runner(self.start(scratch, self.config | {"files": named_files.paths(job)}))
-
-
-class PeerServer:
-    """Runs one of the stock tools that the kit is measured against. They have no isolation of their own."""
-
-    def __init__(self, root: str, config: dict[str, Any]) -> None:
-        self.root, self.config = root, config
-
-    def run(self, job: Job) -> dict[str, Any]:
-        from . import peers
-
-        move_in(self.root)
-        with contextlib.closing(Cell(lambda: peers.PREPARE[self.config["engine"]](self.root, self.config))) as cell:
-            return cell.run(job)
-
-    def close(self) -> None:
-        pass
-
-
-SERVERS: dict[str | None, Any] = {
-    None: PythonServer,
-    "sail": PipelineServer,
-    "spark": PipelineServer,
-    "stock-human-eval": PeerServer,
-    "stock-pyspark": PeerServer,
-}
+        return self.runner(self.start(scratch, self.config, named_files.paths(job)))
 
 
 def move_in(scratch: str) -> None:
@@ -157,7 +130,7 @@ def main() -> None:
         with contextlib.redirect_stdout(sys.stderr):
             if config["libraries"]:
                 confine.load_libraries(config["libraries"])
-            server = SERVERS[config["engine"]](root, config)
+            server = (PipelineServer if config["engine"] else PythonServer)(root, config)
         gc.freeze()  # so that a child's collector does not copy the pages it shares with this process
         for line in requests:
             print(json.dumps(server.run(json.loads(line))), flush=True)

@@ -2,6 +2,7 @@
 
 import inspect
 import unittest
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,12 +14,12 @@ from .witness import Witness
 @dataclass
 class Found:
     own: dict[str, Any]  # all that the tests define or import
-    checks: list[Any] = field(default_factory=list)
-    cases: list[Any] = field(default_factory=list)
+    checks: list[Callable[..., object]] = field(default_factory=list)
+    cases: list[type[unittest.TestCase]] = field(default_factory=list)
     for_pytest: list[str] = field(default_factory=list)
 
 
-def find(tests: dict[str, Any], inherited: dict[str, Any], helpers: list[str], module: str) -> Found:
+def find(tests: dict[str, object], inherited: dict[str, object], helpers: list[str], module: str) -> Found:
     """What the tests inherited from the prompt or the program is never a test."""
     found = Found({name: value for name, value in tests.items() if value is not inherited.get(name)})
     for name, value in found.own.items():
@@ -37,7 +38,7 @@ def find(tests: dict[str, Any], inherited: dict[str, Any], helpers: list[str], m
     return found
 
 
-def _is_test_class(name: str, value: type[Any], helpers: list[str]) -> bool:
+def _is_test_class(name: str, value: type, helpers: list[str]) -> bool:
     """To pytest, a test class's parent is a test class too. To unittest it is only a mixin."""
     is_parent = any(not issubclass(child, unittest.TestCase) for child in value.__subclasses__())
     if "Test" not in name or (name in helpers and not is_parent):
@@ -45,7 +46,7 @@ def _is_test_class(name: str, value: type[Any], helpers: list[str]) -> bool:
     return any(member.startswith(("test", "Test")) and callable(getattr(value, member)) for member in dir(value))
 
 
-def _is_check(name: str, function: Any, helpers: list[str]) -> bool:
+def _is_check(name: str, function: object, helpers: list[str]) -> bool:
     if not inspect.isfunction(function):
         return False
     parameters = list(inspect.signature(function).parameters)
@@ -56,7 +57,7 @@ def _is_check(name: str, function: Any, helpers: list[str]) -> bool:
     return name == "check" or (name.startswith("check") and len(parameters) <= 1)
 
 
-def run(found: Found, candidate: Any, witness: Witness) -> None:
+def run(found: Found, candidate: object, witness: Witness) -> None:
     """Raises the first thing that goes wrong."""
     for check in found.checks:
         arguments = [candidate] if inspect.signature(check).parameters else []
@@ -77,27 +78,27 @@ class _Result(unittest.TestResult):
         self.problem = self.problem or problem
         self.stop()
 
-    def addError(self, test: Any, err: Any) -> None:
-        self._note(err[1])
-
-    addFailure = addError
-
-    def addSubTest(self, test: Any, subtest: Any, err: Any) -> None:
+    def addError(self, test: object, err: Sequence[Any] | None) -> None:
         if err:
             self._note(err[1])
 
-    def addSkip(self, test: Any, reason: str) -> None:
+    addFailure = addError
+
+    def addSubTest(self, test: object, subtest: object, err: Sequence[Any] | None) -> None:
+        self.addError(test, err)
+
+    def addSkip(self, test: object, reason: str) -> None:
         self._note(Unfinished("runtime_error", "a test was skipped"))
 
-    def addUnexpectedSuccess(self, test: Any) -> None:
+    def addUnexpectedSuccess(self, test: object) -> None:
         self._note(AssertionError("a test that should fail held"))
 
-    def stopTest(self, test: Any) -> None:
+    def stopTest(self, test: object) -> None:
         if any(name.startswith(("assert", "fail")) and callable(value) for name, value in vars(test).items()):
             self._note(Unfinished("wrong_answer", "the program replaced an assert method"))
 
 
-def _run_cases(cases: list[Any], alone: bool) -> None:
+def _run_cases(cases: list[type[unittest.TestCase]], alone: bool) -> None:
     loader = unittest.TestLoader()
     loader.testMethodPrefix = "test"  # whatever the program has done to the default
     tests: list[Any] = [test for case in cases for test in loader.loadTestsFromTestCase(case)]
@@ -117,6 +118,6 @@ def _run_cases(cases: list[Any], alone: bool) -> None:
             raise Unfinished("wrong_answer", "the program replaced a method of the tests")
 
 
-def _decides(name: str, method: Any) -> bool:
+def _decides(name: str, method: object) -> bool:
     """Whether a method that appeared on a test class could change the verdict. Tests may store other things there."""
     return name.startswith(("assert", "fail", "test")) or (hasattr(unittest.TestCase, name) and is_programs(method))

@@ -3,16 +3,22 @@
 pytest is slow to import, so that waits until a task needs it.
 """
 
+from __future__ import annotations
+
 import contextlib
 import io
 import os
 import tempfile
 import types
 import unittest
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .failures import Unfinished, describe, heeded, raised_in_program
 from .witness import Witness
+
+if TYPE_CHECKING:
+    import pytest
 
 _OPTIONS = [
     *("--exitfirst", "--tb=no", "--capture=sys", "-o", "markers=visible"),
@@ -20,7 +26,7 @@ _OPTIONS = [
 ]
 
 
-def run(own: dict[str, Any], names: list[str], candidate: Any, witness: Witness) -> None:
+def run(own: dict[str, object], names: list[str], candidate: object, witness: Witness) -> None:
     """`own` is all that the tests define, and `names` are the tests among it. Raises the first failure."""
     import pytest
 
@@ -53,7 +59,7 @@ def run_files(tests: list[str], witness: Witness) -> None:
         raise Unfinished("runtime_error", f"pytest stopped before its tests had all run. {cause[:200]}".rstrip(". "))
 
 
-def _main(arguments: list[str], folder: str, plugin: "_Plugin") -> bool:
+def _main(arguments: list[str], folder: str, plugin: _Plugin) -> bool:
     """Whether every test ran."""
     import pytest
 
@@ -73,9 +79,9 @@ class _Plugin:
         self.witness = witness
         self.problem: BaseException | None = None
         self.collected: set[str] = set()  # the names of the tests' functions and classes
-        self.waiting: set[Any] = set()
+        self.waiting: set[pytest.Function] = set()
 
-    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+    def pytest_collection_modifyitems(self, items: list[pytest.Function]) -> None:
         items.sort(key=lambda item: not item.get_closest_marker("visible"))  # so that no hidden failure masks one
         self.waiting = set(items)
         for item in items:
@@ -83,11 +89,11 @@ class _Plugin:
             if not (item.cls and issubclass(item.cls, unittest.TestCase)):
                 item.obj = heeded(item.obj)
 
-    def pytest_runtest_protocol(self, item: Any) -> None:
+    def pytest_runtest_protocol(self, item: pytest.Function) -> None:
         if not self.problem:
             self.witness.begin(item.name, bool(item.get_closest_marker("visible")))
 
-    def pytest_runtest_makereport(self, item: Any, call: Any) -> None:
+    def pytest_runtest_makereport(self, item: pytest.Function, call: pytest.CallInfo[None]) -> None:
         import pytest
 
         if call.when == "call":
@@ -107,7 +113,7 @@ class _Plugin:
         else:
             self.problem = error
 
-    def skipped(self, item: Any, when: str) -> None:
+    def skipped(self, item: pytest.Function, when: str) -> None:
         self.problem = Unfinished("runtime_error", "a test was skipped")
 
 
@@ -116,20 +122,20 @@ class _ForDefinedTests(_Plugin):
         super().__init__(witness)
         self.module = module
 
-    def pytest_pycollect_makemodule(self, module_path: Any, parent: Any) -> Any:
+    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.Module:
         import pytest
 
-        collector: Any = pytest.Module.from_parent(parent, path=module_path)
-        collector._getobj = lambda: self.module  # in place of importing the file
+        collector = pytest.Module.from_parent(parent, path=module_path)
+        collector._getobj = lambda: self.module  # type: ignore[method-assign]  # in place of importing the file
         return collector
 
 
 class _ForFiles(_Plugin):
-    def pytest_exception_interact(self, call: Any) -> None:
-        if call.when == "collect" and not self.problem:  # pytest wraps an error that an import raised
+    def pytest_exception_interact(self, call: pytest.CallInfo[None]) -> None:
+        if call.when == "collect" and call.excinfo and not self.problem:  # pytest wraps an error that an import raised
             self.problem = call.excinfo.value.__cause__ or call.excinfo.value
 
-    def skipped(self, item: Any, when: str) -> None:
+    def skipped(self, item: pytest.Function, when: str) -> None:
         """An ordinary suite has tests that its author switched off. No program has a say in those."""
         by_pytest = when == "setup" and (item.get_closest_marker("skip") or item.get_closest_marker("skipif"))
         if by_pytest or any(getattr(part, "__unittest_skip__", False) for part in (item.cls, item.function)):

@@ -6,8 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from .failures import raised_in_program
-from .refusals import REFUSED
+from .failures import REFUSED, raised_in_program
 
 VISIBLE = "<visible tests>"  # the file name that a record's `visible_test` is compiled under
 MAX_CHARS = 300

@@ -6,7 +6,6 @@ Each rewrite first looks at its arguments alone, so a program that does not need
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
 
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import functions, plan
@@ -28,12 +27,12 @@ def install() -> None:
     functions.isnan = isnan
 
 
-def drop(frame: DataFrame, *columns: Any) -> DataFrame:
+def drop(frame: DataFrame, *columns: Column | str) -> DataFrame:
     """Sail ignores `drop(col("f.key"))`, but knows `drop(f["key"])`."""
     return _DROP(frame, *(_by_frame(frame, column) for column in columns))
 
 
-def select(frame: DataFrame, *given: Any) -> DataFrame:
+def select(frame: DataFrame, *given: Column | str | list[Column | str]) -> DataFrame:
     """After a join by name, Sail no longer finds the key in `"t.key"` or `"t.*"`. It never knows `t["*"]`."""
     columns = [part for column in frame._to_cols(*given) for part in _without_star(frame, _by_frame(frame, column))]
     selected = _SELECT(frame, *columns)
@@ -53,12 +52,12 @@ def select(frame: DataFrame, *given: Any) -> DataFrame:
     return _SELECT(wider, *final)
 
 
-def select_expr(frame: DataFrame, *given: Any) -> DataFrame:
+def select_expr(frame: DataFrame, *given: str | list[str]) -> DataFrame:
     texts = [text for item in given for text in ([item] if isinstance(item, str) else item)]
     return select(frame, *(functions.col(t) if re.fullmatch(r"(\w+\.)?\*", t) else functions.expr(t) for t in texts))
 
 
-def with_columns(frame: DataFrame, *given: Any) -> DataFrame:
+def with_columns(frame: DataFrame, *given: dict[str, Column]) -> DataFrame:
     """As in `select`, a new column may use one before it."""
     together = _WITH_COLUMNS(frame, *given)
     columns = given[0]
@@ -71,7 +70,7 @@ def with_columns(frame: DataFrame, *given: Any) -> DataFrame:
     return _WITH_COLUMNS(frame, replaced) if replaced else frame
 
 
-def isnan(col: Any) -> Column:
+def isnan(col: Column | str) -> Column:
     """Of a null, Spark says false and Sail null."""
     return functions.coalesce(_ISNAN(col), functions.lit(False))
 
@@ -91,7 +90,7 @@ def _through_distinct(method: Callable[..., DataFrame]) -> Callable[..., DataFra
     return mended
 
 
-def _by_frame(frame: DataFrame, column: Any) -> Any:
+def _by_frame(frame: DataFrame, column: Column | str) -> Column | str:
     """`col("t.key")` as `t["key"]`, if `t` is the alias of a frame that this one was made from."""
     if not isinstance(column, Column) or not isinstance(column._expr, ColumnReference):
         return column

@@ -1,3 +1,0 @@
-from cosmo.grading.grader import Grader
-
-ConfirmingGrader = Grader
