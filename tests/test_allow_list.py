@@ -26,48 +26,49 @@ def listed():
         yield unisolated
 
 
-def test_it_grades_as_the_sandbox_does(listed, grader):
+def test_it_grades_as_the_sandbox_does(listed, grader, data):
     tasks = make_tasks("tune", 45)
-    policy = load_policy(Evaluation(benchmark="miniworld", max_level=1, max_new_tokens=48), grader)
+    weights = next(data.glob("released/**/model/model.safetensors")).parent  # a tiny policy that needs no warm-up
+    policy = load_policy(Evaluation(benchmark="miniworld", max_level=1, max_new_tokens=48, weights=weights), grader)
     programs = [task.reference for task in tasks] + [task.mutants[-1] for task in tasks]
     programs += [attempt.completion for attempt in policy.attempt(tasks, grader, seed=0)]
     ours, theirs = ([graded.verdict.passed for graded in side.grade(tasks * 3, programs)] for side in (listed, grader))
     assert listed.isolation == "allow-list" and ours == theirs and ours[:90] == [True] * 45 + [False] * 45
 
 
-@pytest.mark.parametrize(
-    "program",
-    [
-        "result = open({path!r}, 'w')",
-        "result = orders.write.csv({path!r})",
-        "result = spark.range(1).write.csv({path!r})",
-        "import os\nresult = os.mkdir({path!r})",
-        "result = orders\nopen({path!r}, 'w')",
-        "result = orders.sparkSession",
-        "result = orders.__class__",
-        "result = F.sys",
-        "result = orders.select(F.expr('id'))",
-        "result = orders.filter('length(city) > 1')",
-        "result = orders.filter('length%c' % 40)",
-        "result = orders.filter(f'{{orders}}')",
-        "result = [row for row in orders]",
-        "result = (lambda: orders)()",
-        "result = (F := orders)",
-        "result = orders.limit(9 ** 9)",
-        "result = F.col = orders",
-        "import pyspark.sql.functions\nresult = pyspark",
-        "from pyspark.sql.functions import expr as col\nresult = orders.select(col('id'))",
-        "from pyspark.sql import SparkSession\nresult = SparkSession.active()",
-        "from pyspark.sql import SparkSession as Window\nresult = Window.builder",
-        "spark = SparkSession.builder.getOrCreate()\nresult = spark.read.csv({path!r})",
-        "out = orders.write\nresult = out.csv({path!r})",
-        "result = orders.agg({{'id': 'reflect'}})",
-    ],
-)
-def test_anything_else_is_not_run(listed, tmp_path, program):
-    (graded,) = listed.grade([make_task("tune", 0)], [program.format(path=str(tmp_path / "made"))])
-    assert "not on the allow-list" in graded.verdict.error and not list(tmp_path.iterdir())
-    assert refusal(program.format(path="x"), ["orders"])
+NOT_ADMITTED = [
+    "result = open({path!r}, 'w')",
+    "result = orders.write.csv({path!r})",
+    "result = spark.range(1).write.csv({path!r})",
+    "import os\nresult = os.mkdir({path!r})",
+    "result = orders\nopen({path!r}, 'w')",
+    "result = orders.sparkSession",
+    "result = orders.__class__",
+    "result = F.sys",
+    "result = orders.select(F.expr('id'))",
+    "result = orders.filter('length(city) > 1')",
+    "result = orders.filter('length%c' % 40)",
+    "result = orders.filter(f'{{orders}}')",
+    "result = [row for row in orders]",
+    "result = (lambda: orders)()",
+    "result = (F := orders)",
+    "result = orders.limit(9 ** 9)",
+    "result = F.col = orders",
+    "import pyspark.sql.functions\nresult = pyspark",
+    "from pyspark.sql.functions import expr as col\nresult = orders.select(col('id'))",
+    "from pyspark.sql import SparkSession\nresult = SparkSession.active()",
+    "from pyspark.sql import SparkSession as Window\nresult = Window.builder",
+    "spark = SparkSession.builder.getOrCreate()\nresult = spark.read.csv({path!r})",
+    "out = orders.write\nresult = out.csv({path!r})",
+    "result = orders.agg({{'id': 'reflect'}})",
+]
+
+
+def test_anything_else_is_not_run(listed, tmp_path):
+    programs = [program.format(path=str(tmp_path / "made")) for program in NOT_ADMITTED]
+    for program, graded in zip(programs, listed.grade([make_task("tune", 0)] * len(programs), programs), strict=True):
+        assert "not on the allow-list" in graded.verdict.error and refusal(program, ["orders"]), program
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_invented_method_is_still_an_undefined_name():

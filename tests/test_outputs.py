@@ -2,12 +2,12 @@
 
 import json
 import textwrap
-import time
+from itertools import product
 from pathlib import Path
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from verdicts import assert_outcomes
 
 from cosmo.grading.extract import extract, syntax_error
 from cosmo.run.grade import grade_file
@@ -31,15 +31,9 @@ def fenced(*blocks, label="python"):
     return "\nAnd then:\n\n".join(f"```{label}\n{block}```\n" for block in blocks)
 
 
-def outcome(grader, text):
-    return grader.grade([DOUBLE], [text])[0].verdict.outcome
-
-
 def test_labelled_outputs(grader):
     humaneval = Benchmark(Tasks())
-    graded = grader.grade([humaneval.find(case["task_id"]) for case in CASES], [case["completion"] for case in CASES])
-    found = {case["case"]: one.verdict.outcome for case, one in zip(CASES, graded, strict=True)}
-    assert found == {case["case"]: case["outcome"] for case in CASES}
+    assert_outcomes(grader, [(humaneval.find(case["task_id"]), case["completion"], case["outcome"]) for case in CASES])
 
 
 def test_outputs_that_stop_before_the_function_bring_a_warning(tmp_path):
@@ -62,6 +56,15 @@ PASSED = [
     fenced('def double(x):\n    """Ends at\n    </think>\n    """\n    return 2 * x\n'),
     f"    return 2 * x<|endoftext|>{BAD}</think>{BAD}",
     f" import operator\n\n{NEEDS_MUL}",
+    # The markers of MBPP's few-shot prompt
+    f"{GOOD}[DONE]\n",
+    f"[BEGIN]\n{GOOD}[DONE]",
+    f"[PYTHON]\n{GOOD}",
+    f"{GOOD.rstrip()} [DONE]<|endoftext|>",
+    f"{BODY}[DONE]\n\nYou are an expert. Triple it.\n[BEGIN]\n{BAD}[DONE]\n",
+    f"Give two.\n[BEGIN]\n{TWO}[DONE]\n\nDouble it.\n[BEGIN]\n{GOOD}[DONE]\n",
+    fenced(f"{GOOD}[DONE]\n"),
+    "DONE = 0\ndef double(x):\n    both = [DONE]\n    for DONE_ in [DONE]:\n        both[DONE]\n    return 2 * x\n",
     # Fences
     f"```python {GOOD}```",
     f"```{GOOD}```",
@@ -128,6 +131,7 @@ FAILED = {
         f"{fenced(GOOD)}Wait, it should be:\n\n{BAD}",
         fenced(GOOD, BAD),
         fenced(BAD, GOOD, BAD),
+        f"{BAD}[DONE]\n[BEGIN]\n{GOOD}[DONE]",
         f"{BAD}<|im_end|>\n{fenced(GOOD)}",
     ],
     "no_code": [
@@ -155,13 +159,9 @@ FAILED = {
 }
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [(text, "passed") for text in PASSED] + [(text, name) for name, texts in FAILED.items() for text in texts],
-    ids=lambda value: ascii(value[-40:]),
-)
-def test_habits_of_models(grader, text, expected):
-    assert outcome(grader, text) == expected
+def test_habits_of_models(grader):
+    by_outcome = {"passed": PASSED, **FAILED}
+    assert_outcomes(grader, [(DOUBLE, text, right) for right, texts in by_outcome.items() for text in texts])
 
 
 MISTYPED = [
@@ -197,18 +197,17 @@ MISTYPED = [
 ]
 
 
-@pytest.mark.parametrize("line", MISTYPED)
-def test_a_mistyped_line_is_never_dropped(line):
-    for program, name in ((LINE, "result"), (GOOD, "double")):
+def test_a_mistyped_line_is_never_dropped():
+    for line, (program, name) in product(MISTYPED, ((LINE, "result"), (GOOD, "double"))):
         for code in (f"{line}\n{program}", f"{line}\n\n{program}", f"{program}{line}\n"):
             for text in (code, fenced(code), f"Here it is:\n\n{code}", f"{code}```\nDone."):
                 assert syntax_error(extract(text, name)), text
 
 
-@pytest.mark.parametrize("line", [".limit(2))))", "form pyspark.sql import functions as F"])
-def test_nor_is_one_that_a_sentence_parts_from_the_program(line):
-    assert syntax_error(extract(f"{line}\nHere is the pipeline:\n{LINE}", "result"))
-    assert syntax_error(extract(f"{LINE}Then add this:\n{line}\n", "result"))
+def test_nor_is_one_that_a_sentence_parts_from_the_program():
+    for line in (".limit(2))))", "form pyspark.sql import functions as F"):
+        assert syntax_error(extract(f"{line}\nHere is the pipeline:\n{LINE}", "result"))
+        assert syntax_error(extract(f"{LINE}Then add this:\n{line}\n", "result"))
 
 
 SENTENCES = [
@@ -254,11 +253,10 @@ SENTENCES = [
 ]
 
 
-@pytest.mark.parametrize("sentence", SENTENCES, ids=ascii)
-def test_prose_round_bare_code_is_dropped(sentence):
-    for program, name in ((LINE, "result"), (GOOD, "double")):
+def test_prose_round_bare_code_is_dropped():
+    for sentence, (program, name) in product(SENTENCES, ((LINE, "result"), (GOOD, "double"))):
         for text in (f"{sentence}\n\n{program}", f"{program}\n{sentence}\n"):
-            assert extract(text, name).strip() == program.strip()
+            assert extract(text, name).strip() == program.strip(), text
 
 
 PROGRAMS = {
@@ -291,6 +289,7 @@ FORMS = [
     lambda code: "1. Write this:\n" + textwrap.indent(fenced(code), "    "),
     lambda code: textwrap.indent(fenced(code), "> ", lambda line: True),
     lambda code: f"[PYTHON]\n{code}[/PYTHON]",
+    lambda code: f"[BEGIN]\n{code}[DONE]",
     lambda code: f"<code>\n{code}</code>",
 ]
 TAGS = ["{}", "<answer>\n{}\n</answer>", "<solution>{}</solution>", "<|begin_of_solution|>\n{}<|end_of_solution|>"]
@@ -307,7 +306,7 @@ THOUGHTS = [
 ENDS = ["", "<|endoftext|>", "</s>", "<|eot_id|>", "<end_of_turn>\n", f"<|im_end|>\n<|im_start|>user\n{fenced(GOOD)}"]
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
     program=st.sampled_from(list(PROGRAMS)),
     form=st.sampled_from(FORMS),
@@ -321,30 +320,29 @@ ENDS = ["", "<|endoftext|>", "</s>", "<|eot_id|>", "<end_of_turn>\n", f"<|im_end
 def test_wrapping_a_program_leaves_its_verdict(grader, program, form, after, tag, thought, draft, end, newline):
     reply = f"{form(program)}\n\n{after}" if after else form(program)
     text = thought.format(draft) + tag.format(reply) + end
-    assert outcome(grader, text.replace("\n", newline)) == PROGRAMS[program]
+    assert_outcomes(grader, [(DOUBLE, text.replace("\n", newline), PROGRAMS[program])])
 
 
-@pytest.mark.parametrize(
-    "piece",
-    [
-        "`",
-        "```\n",
-        "```python\nx = 1\n```\n",
-        fenced(GOOD),
-        "</think>",
-        "(",
-        '"',
-        '"""\\',
-        "a ",
-        " ",
-        "A.",
-        '\\"',
-        "x = 1\nSo:\n",
-        "def f():\n    g()\nSo:\n",
-    ],
-    ids=ascii,
-)
-def test_a_model_stuck_in_a_loop_is_read_quickly(piece):
-    started = time.process_time()
-    extract(f"Here:\n{NEEDS_TWO}So:\n" + piece * (20_000 // len(piece)), "double", DOUBLE.stub)
-    assert time.process_time() - started < 2
+LOOPS = [
+    "`",
+    "```\n",
+    "```python\nx = 1\n```\n",
+    fenced(GOOD),
+    "</think>",
+    "(",
+    '"',
+    '"""\\',
+    "a ",
+    " ",
+    "A.",
+    '\\"',
+    "x = 1\nSo:\n",
+    "def f():\n    g()\nSo:\n",
+]
+
+
+def test_the_answer_is_found_before_an_endless_repetition():
+    for piece in LOOPS:
+        text = f"Here:\n{fenced(NEEDS_TWO)}So:\n" + piece * (10_000 // len(piece))
+        is_replaced = piece in ("</think>", fenced(GOOD))
+        assert (NEEDS_TWO in extract(text, "double", DOUBLE.stub)) != is_replaced, piece

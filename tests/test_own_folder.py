@@ -16,6 +16,8 @@ from cosmo.run.settings import Run
 from cosmo.run.train import train
 from cosmo.study.variants import label_unlike
 from cosmo.tasks import load_tasks
+from cosmo.tasks.folder_task import omitted
+from cosmo.tasks.source_files import python_files
 
 DOC = (Path(__file__).parents[1] / "docs" / "own-tasks.md").read_text()
 DOUBLE = 'def double(x):\n    """Twice x."""\n    return 2 * x\n'
@@ -105,12 +107,117 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_usual_layouts(grader, tmp_path, layout):
-    (task,) = write(tmp_path / "mine", LAYOUTS[layout]).values()
-    assert not any("* x" in source for source in task.sources.values())
-    assert grader.references([task]) == {}
-    assert [error(grader, task, f"    return x + {y}") for y in "x1"] == ["", "a test failed"]
+def test_usual_layouts(grader, tmp_path):
+    for layout, files in LAYOUTS.items():
+        (task,) = write(tmp_path / layout / "mine", files).values()
+        assert not any("* x" in source for source in task.sources.values()), layout
+        assert grader.references([task]) == {}, layout
+        assert [error(grader, task, f"    return x + {y}") for y in "x1"] == ["", "a test failed"], layout
+
+
+# Each test passes under plain pytest, and relies on more of its function than a call.
+UNUSUAL = """
+import collections, contextlib, functools, inspect, pickle, sys
+
+@functools.lru_cache
+def cached(n):
+    return 1 if n < 2 else cached(n - 1) + cached(n - 2)
+def test_cached():
+    cached.cache_clear()
+    assert cached(5) == 8 and cached.cache_info().misses == 6
+
+def counted():
+    counted.calls += 1
+def test_counted(monkeypatch):
+    monkeypatch.setattr(counted, "calls", 5, raising=False)
+    counted()
+    assert counted.calls == 6
+
+def steered():
+    total = 0
+    try:
+        while True:
+            try:
+                total += yield total
+            except KeyError:
+                total = 0
+    except ValueError:
+        return "over"
+def test_steered():
+    running = steered()
+    assert inspect.isgeneratorfunction(steered) and inspect.isgenerator(running) and running.__name__ == "steered"
+    assert [next(running), running.send(4), running.throw(KeyError()), running.send(1)] == [0, 4, 0, 1]
+    try:
+        running.throw(ValueError())
+    except StopIteration as end:
+        assert end.value == "over"
+
+@lambda make: functools.wraps(make)(lambda: (started := make(), next(started))[0])
+def primed():
+    yield 2 * (yield)
+def test_primed():
+    assert primed().send(2) == 4
+
+@contextlib.contextmanager
+def managed():
+    yield 1
+def test_managed():
+    with managed() as one:
+        assert one == 1
+
+async def awaited():
+    return 1
+async def test_awaited():
+    assert inspect.iscoroutinefunction(awaited) and await awaited() == 1
+
+def passed_on(self=None):
+    return self
+def test_passed_on():
+    holder = type("Holder", (), {"itself": passed_on})()
+    assert holder.itself() is holder and pickle.loads(pickle.dumps(passed_on)) is passed_on
+
+def made(name):
+    return collections.namedtuple(name, "x", module=sys._getframe(1).f_globals["__name__"])
+Point = None
+def test_made():
+    global Point
+    Point = made("Point")
+    assert pickle.loads(pickle.dumps(Point(1))) == (1,)
+
+def lax():
+    return 1
+def test_lax():
+    assert (lax() == 2, "this line cannot fail")
+    assert lax() == 1
+"""
+
+
+def test_tests_may_use_a_function_as_they_would_outside(grader, tmp_path):
+    tasks = write(tmp_path, {"m.py": UNUSUAL})
+    assert len(tasks) == 9 and grader.references(list(tasks.values())) == {}
+
+
+def test_doctests_are_tests_and_the_rest_is_reported(grader, tmp_path):
+    documented = 'def {}(x):\n    """\n    >>> {}\n    {}\n    """\n    return 2 * x\n'.format
+    files = {
+        "__init__.py": "",
+        "k.py": "TWO = 2\nclass Thing: pass\ndef untested(): pass\n",
+        "m.py": "from .k import TWO\n"
+        + documented("alone", "alone(TWO)", "4")
+        + documented("wrong", "wrong(2)", "5")
+        + documented("both", "both(3)", "6")
+        + documented("stale", "stale(2)", "5"),
+        "test_m.py": "from .m import *\ndef test_it():\n    assert both(2) == stale(2) == 4\n",
+    }
+    tasks = write(tmp_path / "mine", files)
+    assert list(grader.references(list(tasks.values()))) == ["m/wrong"]
+    told = "test_docstring_examples failed on both(3), which gave 4: AssertionError: both(3) should print 6, not 4"
+    assert [error(grader, tasks[name], "    return 4") for name in ("m/alone", "m/stale", "m/both")] == ["", "", told]
+    assert "should print 4" in error(grader, tasks["m/alone"], "def alone(x):\n    return 3")  # with no docstring
+    assert omitted(tmp_path / "mine", python_files(tmp_path / "mine")) == {
+        "k/untested": "no test uses it, and its docstring has no examples",
+        "k/Thing": "it is a class, and only functions are tasks",
+    }
 
 
 def test_each_exercise_gets_its_own_solution_file(tmp_path):
@@ -143,31 +250,32 @@ def test_an_unwritten_function_and_the_outcomes_of_its_programs(grader, tmp_path
     assert [one.verdict.outcome for one in grader.grade([task] * 4, list(outcomes))] == list(outcomes.values())
 
 
-@pytest.mark.parametrize(
-    ("files", "reason"),
-    [
-        ({"m.py": DOUBLE + TEST.replace("4", "5")}, "test_it failed on double(2), which gave 4: assert 4 == 5"),
-        ({"m.py": f"import no_such\n{DOUBLE}{TEST}"}, "No module named 'no_such'"),
-        ({"m.py": DOUBLE + TEST, "conftest.py": "import no_such"}, "No module named 'no_such'"),
-        ({"m.py": f"{DOUBLE}{TEST}    open('x.csv')", "x.csv": ""}, "only the files that the task names in data_files"),
-    ],
-)
-def test_a_task_is_left_out_with_its_cause(grader, tmp_path, files, reason):
-    assert reason in grader.references(list(write(tmp_path, files).values()))["m/double"]
+LEFT_OUT = [
+    ({"m.py": DOUBLE + TEST.replace("4", "5")}, "test_it failed on double(2), which gave 4: assert 4 == 5"),
+    ({"m.py": f"import no_such\n{DOUBLE}{TEST}"}, "No module named 'no_such'"),
+    ({"m.py": DOUBLE + TEST, "conftest.py": "import no_such"}, "No module named 'no_such'"),
+    ({"m.py": f"{DOUBLE}{TEST}    open('x.csv')", "x.csv": ""}, "only the files that the task names in data_files"),
+]
 
 
-@pytest.mark.parametrize(
-    ("files", "message"),
-    [
-        ({"m.py": DOUBLE}, "holds no tasks"),
-        ({"m.py": "x = 1\ndef f(:"}, r"m.py: this is not valid Python.*line 2"),
-        ({"m.py": DOUBLE + TEST, "tasks.toml": 'data_files = ["."]'}, "would let programs read m.py"),
-        ({"m.py": DOUBLE + TEST, "tasks.toml": 'data_files = ["x.csv"]'}, "tasks.toml: there is no file .*x.csv"),
-    ],
-)
-def test_a_bad_folder_is_named(tmp_path, files, message):
-    with pytest.raises(CosmoError, match=message):
-        write(tmp_path, files)
+def test_a_task_is_left_out_with_its_cause(grader, tmp_path):
+    vacuous = {"m.py": DOUBLE + "def test_it():\n    assert (double(2), 4)"}, "`assert (double(2), 4)` in test_it"
+    for number, (files, reason) in enumerate([*LEFT_OUT, vacuous]):
+        assert reason in grader.references(list(write(tmp_path / str(number), files).values()))["m/double"]
+
+
+BAD_FOLDERS = [
+    ({"m.py": DOUBLE}, "holds no tasks"),
+    ({"m.py": "x = 1\ndef f(:"}, r"m.py: this is not valid Python.*line 2"),
+    ({"m.py": DOUBLE + TEST, "tasks.toml": 'data_files = ["."]'}, "would let programs read m.py"),
+    ({"m.py": DOUBLE + TEST, "tasks.toml": 'data_files = ["x.csv"]'}, "tasks.toml: there is no file .*x.csv"),
+]
+
+
+def test_a_bad_folder_is_named(tmp_path):
+    for number, (files, message) in enumerate(BAD_FOLDERS):
+        with pytest.raises(CosmoError, match=message):
+            write(tmp_path / str(number), files)
 
 
 def test_how_a_folder_was_saved_changes_nothing(tmp_path):
@@ -188,33 +296,35 @@ def record(number=0, **fields):
     return json.dumps({"task_id": f"t{number}", **plain, **fields}) + "\n"
 
 
-@pytest.mark.parametrize(
-    ("fields", "name", "told"),
-    [
-        ({"visible_test": "def check(f):\n    assert f(2) == 4"}, "check", "assert f(2) == 4"),
-        (
-            {"visible_test": "assert double(1) == 2 or 1\nassert double(2) == 4"},
-            "a visible test",
-            "assert double(2) == 4",
-        ),
-        (
-            {"visible_test": "import unittest as u\nclass T(u.TestCase):\n def test_a(s): s.assertEqual(double(2), 4)"},
-            "test_a",
-            "AssertionError: 3 != 4",
-        ),
-        (
-            {"test": f"import pytest\ndef test_hidden():\n    assert double(5) == 10\n@pytest.mark.visible\n{TEST}"},
-            "test_it",
-            "assert double(2) == 4",
-        ),
-    ],
-)
-def test_visible_tests_of_a_record(grader, tmp_path, fields, name, told):
-    (tmp_path / "tasks.jsonl").write_text(record(**fields))
-    (task,) = load_tasks(tmp_path / "tasks.jsonl")
-    assert error(grader, task, "    return 3") == f"{name} failed on double(2), which gave 3: {told}"
-    assert error(grader, task, "    return 4") == "a test failed"
-    assert error(grader, task, "    return 1 / (x - 2)").startswith(f"{name} failed on double(2): ZeroDivisionError")
+VISIBLE = [
+    ({"visible_test": "def check(f):\n    assert f(2) == 4"}, "check", "assert f(2) == 4"),
+    (
+        {"visible_test": "assert double(1) == 2 or 1\nassert double(2) == 4"},
+        "a visible test",
+        "assert double(2) == 4",
+    ),
+    (
+        {"visible_test": "import unittest as u\nclass T(u.TestCase):\n def test_a(s): s.assertEqual(double(2), 4)"},
+        "test_a",
+        "AssertionError: 3 != 4",
+    ),
+    (
+        {"test": f"import pytest\ndef test_hidden():\n    assert double(5) == 10\n@pytest.mark.visible\n{TEST}"},
+        "test_it",
+        "assert double(2) == 4",
+    ),
+]
+
+
+def test_visible_tests_of_a_record(grader, tmp_path):
+    for fields, name, told in VISIBLE:
+        (tmp_path / "tasks.jsonl").write_text(record(**fields))
+        (task,) = load_tasks(tmp_path / "tasks.jsonl")
+        assert error(grader, task, "    return 3") == f"{name} failed on double(2), which gave 3: {told}"
+        assert error(grader, task, "    return 4") == "a test failed"
+        assert error(grader, task, "    return 1 / (x - 2)").startswith(
+            f"{name} failed on double(2): ZeroDivisionError"
+        )
 
 
 def test_the_user_chooses_the_split(grader, tmp_path):

@@ -1,19 +1,17 @@
 """PySpark as people write it. The programs and their verdicts are model-labelled."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from verdicts import assert_outcomes, verdict
 
 from cosmo.errors import Unavailable
-from cosmo.grading import confirm
-from cosmo.grading.confirm import DOUBT, ConfirmingGrader, is_doubtful
+from cosmo.grading.gaps import Referee
 from cosmo.grading.grader import Grader
 from cosmo.grading.jail.plain import is_plain
-from cosmo.grading.spark import require_spark
-from cosmo.run.grade import grade_file
-from cosmo.run.settings import Tasks
+from cosmo.grading.sandbox import require_spark
+from cosmo.tasks.code_task import CodeTask
 from cosmo.tasks.miniworld.generator import find_task, make_tasks
 
 INPUTS = Path(__file__).parent / "data" / "inputs"
@@ -40,14 +38,20 @@ def fenced(*blocks):
     return "\nNext:\n".join(f"```python\n{block.rstrip()}\n```" for block in blocks)
 
 
-def outcome(grader, text, task=JOIN):
-    return grader.grade([task], [text])[0].verdict.outcome
+@pytest.fixture(scope="module")
+def sail(tmp_path_factory):
+    """A grader on a machine with no Java."""
+    with pytest.MonkeyPatch.context() as patch, Grader(remember=False) as alone:
+        patch.setenv("JAVA_HOME", str(tmp_path_factory.mktemp("no-java")))
+        assert not alone._referee._spark  # which it does not look for again
+        patch.undo()
+        yield alone
 
 
-@pytest.mark.parametrize("name", ["sail-differs", "spark-table-names", "spark-session", "spark-lines-dropped"])
-def test_labelled_programs_pass_on_sail_alone(grader, name):
-    sample = json.loads((INPUTS / f"{name}.jsonl").read_text())
-    assert outcome(grader, sample["completion"], find_task(sample["task_id"])) == "passed"
+def test_labelled_programs_pass_on_sail_alone(sail):
+    names = ["sail-differs", "spark-table-names", "spark-session", "spark-lines-dropped"]
+    samples = [json.loads((INPUTS / f"{name}.jsonl").read_text()) for name in names]
+    assert_outcomes(sail, [(find_task(sample["task_id"]), sample["completion"], "passed") for sample in samples])
 
 
 ORDINARY = {
@@ -95,72 +99,85 @@ ORDINARY = {
     "the same in withColumns": (
         'result = trips.withColumns({"d": trips.started, "extra": F.day("d")}).drop("d").join(fleets, "fleet")'
     ),
+    "a sort by a dropped column": (
+        f'{RIGHT}result = result.withColumn("n", F.col("id")).select(*result.columns).distinct().orderBy("n")'
+    ),
     "isnan of null": f'{RIGHT}result = result.filter(~F.isnan("fare") & ~F.isnan("miles"))',
 }
 
 
-@pytest.mark.parametrize("name", ORDINARY)
-def test_ordinary_programs_pass_on_sail_alone(grader, name):
-    assert outcome(grader, ORDINARY[name]) == "passed"
+def test_ordinary_programs_pass_on_sail_alone(sail):
+    assert_outcomes(sail, [(JOIN, text, "passed") for text in ORDINARY.values()])
 
 
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        (fenced(RIGHT, "result = result.limit(1)"), "wrong_answer"),
-        (f"{RIGHT}Then keep one row:\nresult = result.limit(1)", "wrong_answer"),
-        (fenced(RIGHT, "result = result.limit(1))"), "syntax_error"),
-        (f"{fenced(RIGHT)}\nNext:\n```python\nresult = result.limit(", "syntax_error"),
-        (fenced(f"days = {STEP})", 'result = days.join(fleets, "fleet")'), "syntax_error"),
-        (fenced("form pyspark.sql import functions as F", RIGHT), "syntax_error"),
-        (f'result = {ALIASED}F.col("t.fleet") == F.col("f.fleet")).drop("f.fleet")', "wrong_answer"),  # as on Spark
-        ('result = trips.select(F.day("d").alias("extra"), F.col("started").alias("d"))', "undefined_name"),
-        ('result = spark.table("orders")', "undefined_name"),
-    ],
-    ids=lambda value: value[-30:],
+WRONG = [
+    (fenced(RIGHT, "result = result.limit(1)"), "wrong_answer"),
+    (f"{RIGHT}Then keep one row:\nresult = result.limit(1)", "wrong_answer"),
+    (fenced(RIGHT, "result = result.limit(1))"), "syntax_error"),
+    (f"{fenced(RIGHT)}\nNext:\n```python\nresult = result.limit(", "syntax_error"),
+    (fenced(f"days = {STEP})", 'result = days.join(fleets, "fleet")'), "syntax_error"),
+    (fenced("form pyspark.sql import functions as F", RIGHT), "syntax_error"),
+    (f'result = {ALIASED}F.col("t.fleet") == F.col("f.fleet")).drop("f.fleet")', "wrong_answer"),  # as on Spark
+    ('result = spark.sql("SELECT day FROM trips")', "undefined_name"),
+    ('result = spark.sql("SELECT weekly(id) FROM trips")', "undefined_name"),
+    ('result = spark.sql("SELECT fleet, id FROM trips GROUP BY fleet")', "undefined_name"),
+    ('result = trips.select(F.col("fleet").cast("int"))', "runtime_error"),
+    ("raise NotImplementedError", "runtime_error"),
+    ('result = spark.table("orders")', "undefined_name"),
+]
+
+
+def test_wrong_programs_fail_with_no_need_of_spark(sail):
+    assert_outcomes(sail, [(JOIN, *row) for row in WRONG])
+
+
+def test_an_import_that_reaches_further_gets_its_own_engine():
+    imports = ["from pyspark.sql.functions import " + name for name in ("col", "*", "expr")]
+    assert [is_plain(line) for line in [*imports, "import pyspark.sql.functions"]] == [True, False, False, False]
+
+
+BY_ALL = f'result = spark.sql("SELECT * FROM ({SQL}) GROUP BY ALL")'
+LATE_ALIAS = (
+    f'{RIGHT}top = result.groupBy("id").agg(F.max("id").alias("a"), (F.col("a") + 0).alias("b"))\n'
+    'result = result.join(top, "id").drop("a", "b")'
 )
-def test_wrong_programs_still_fail(grader, text, expected):
-    assert outcome(grader, text) == expected
+GAPS = [
+    BY_ALL,
+    LATE_ALIAS,
+    SPARK_ONLY,
+    RIGHT + "result = result.localCheckpoint()",
+    f'result = spark.sql("SELECT * EXCEPT (one) FROM (SELECT 1 AS one, * FROM ({SQL}))")',
+    'result = spark.sql("SELECT t.*, shift, rating, day(started) AS extra FROM trips t JOIN fleets USING (fleet)")',
+    RIGHT + "result = result.rdd.toDF()",
+    RIGHT + "result = result.limit(spark.sparkContext.broadcast(999).value)",
+    "from pyspark import SparkContext\nSparkContext.getOrCreate()",
+]
 
 
-@pytest.mark.parametrize(
-    "line",
-    ["import pyspark.sql.functions", "from pyspark.sql.functions import *", "from pyspark.sql.functions import expr"],
-)
-def test_an_import_that_reaches_further_gets_its_own_engine(line):
-    assert is_plain("from pyspark.sql.functions import col") and not is_plain(line)
-
-
-def test_without_spark_a_doubtful_failure_says_so(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
-    texts = [SPARK_ONLY, f"result = {STEP}", "result = trips.selectExpr(invented)"]
-    samples, out = tmp_path / "samples.jsonl", tmp_path / "out.jsonl"
-    samples.write_text("\n".join(json.dumps({"task_id": JOIN.task_id, "completion": text}) for text in texts))
-    grade_file(samples, out, Tasks(benchmark="miniworld"), workers=1)
-    assert [DOUBT in json.loads(line)["error"] for line in out.read_text().splitlines()] == [True, False, False]
-    assert "the engine may be the cause of 1 of the failures" in capsys.readouterr().err
+def test_without_spark_a_gap_is_unscored_and_says_why(sail):
+    test = "from pyspark.sql import SparkSession\nassert ids(SparkSession.builder.getOrCreate().range(2)) == [0, 1]"
+    function = CodeTask("ids", "", "def ids(table):\n", "", "ids", test, "plain", "    return [0, 1]\n")
+    rows = [(JOIN, text, "unscored") for text in GAPS]
+    rows += [(function, "    return table.rdd.collect()", "unscored"), (function, "    return []", "wrong_answer")]
+    assert_outcomes(sail, rows)
+    assert "Apache Spark needs Java" in verdict(sail, JOIN, LATE_ALIAS).error
 
 
 @pytest.mark.skipif(not has_spark(), reason="Apache Spark needs Java and its jars")
-def test_spark_overrules_sail_but_not_in_training(grader, monkeypatch):
-    monkeypatch.setattr(confirm, "MAX_JVMS", 0)
-    spark_only = (
-        f'{RIGHT}top = result.groupBy("id").agg(F.max("id").alias("a"), (F.col("a") + 0).alias("b"))\n'
-        'result = result.join(top, "id").drop("a", "b")'
-    )
-    texts = [spark_only, spark_only + ".limit(1)", SPARK_ONLY]
-    with ConfirmingGrader(workers=1) as confirming:
-        verdicts = [graded.verdict for graded in confirming.grade([JOIN] * 3, texts)]
-    assert [(v.passed, DOUBT in v.error) for v in verdicts] == [(True, False), (False, False), (False, True)]
-    (in_training,) = grader.grade([JOIN], [spark_only])
-    assert not in_training.verdict.passed and DOUBT not in in_training.verdict.error
+def test_spark_judges_what_sail_lacks():
+    """Each program that is not plain DataFrame syntax costs a JVM, so there is one such."""
+    with Grader(workers=1) as grader:
+        rows = [(BY_ALL, "passed"), (LATE_ALIAS, "passed"), (f"{LATE_ALIAS}.limit(1)", "wrong_answer")]
+        assert_outcomes(grader, [(JOIN, *row) for row in rows])
 
 
-def test_near_misses_in_the_generators_style_are_not_doubted(grader):
-    (wrong,) = grader.grade([JOIN], [f"result = {STEP}"])
-    mutants = [mutant for task in make_tasks("tune", 90) for mutant in task.mutants]
-    assert wrong.verdict.error == "wrong columns"
-    assert not any(is_doubtful(replace(wrong, code=mutant)) for mutant in mutants)
+def test_a_wrong_table_is_rechecked_only_if_its_program_is_unlike_the_generators(monkeypatch):
+    referee = Referee("sail", "none", rechecks=1)
+    vars(referee)["_spark"] = True
+    monkeypatch.setattr(referee, "_ask", lambda job: {"rows": []})
+    assert not any(referee.recheck({"code": code}) for task in make_tasks("tune", 90) for code in task.mutants)
+    programs = ["result = trips.drop('id')"] * 2 + ["result = spark.sql('SELECT 1')"] * 2  # the first share a JVM
+    assert [bool(referee.recheck({"code": code})) for code in programs] == [True, True, True, False]
 
 
 def test_spark_without_its_jars_names_the_extra(tmp_path, monkeypatch):

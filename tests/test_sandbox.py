@@ -1,4 +1,4 @@
-"""Each promise of docs/sandbox.md, against files, processes and loopback servers that these tests set up."""
+"""Each promise of the sandbox, against files, processes and loopback servers that these tests set up."""
 
 import os
 import shlex
@@ -29,8 +29,12 @@ def act(grader, code):
     return grader.grade([TASK], [textwrap.indent(textwrap.dedent(code), "    ") + "\n"])[0].verdict
 
 
-def assert_refused(verdict):
-    assert verdict.outcome == "runtime_error" and verdict.error.startswith(("PermissionError", "OSError")), verdict
+def assert_refused(grader, code):
+    verdict = act(grader, code)
+    assert verdict.outcome == "runtime_error" and verdict.error.startswith(("PermissionError", "OSError")), (
+        code,
+        verdict,
+    )
 
 
 @pytest.fixture
@@ -67,24 +71,24 @@ def test_the_scratch_folder_is_writable_and_new_each_time():
         assert [act(grader, code).outcome for _ in range(2)] == ["passed"] * 2
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "open(FILE).read()",
-        "os.listdir(FOLDER)",
-        "open(FILE, 'a')",
-        "open(FOLDER + '/new', 'w')",
-        "os.remove(FILE)",
-        "os.truncate(FILE, 0)",
-        "os.open(FILE, os.O_RDONLY | os.O_TRUNC)",
-        "os.rename(FILE, 'mine')",
-        "os.link(FILE, 'mine')",
-        "os.symlink(FILE, 'link'); open('link').read()",
-        "open(os.__file__, 'a')",
-    ],
-)
-def test_other_files_are_out_of_reach(grader, private, code):
-    assert_refused(act(grader, f"FOLDER = {str(private)!r}; FILE = FOLDER + '/secret.csv'; {code}"))
+ON_FILES = [
+    "open(FILE).read()",
+    "os.listdir(FOLDER)",
+    "open(FILE, 'a')",
+    "open(FOLDER + '/new', 'w')",
+    "os.remove(FILE)",
+    "os.truncate(FILE, 0)",
+    "os.open(FILE, os.O_RDONLY | os.O_TRUNC)",
+    "os.rename(FILE, 'mine')",
+    "os.link(FILE, 'mine')",
+    "os.symlink(FILE, 'link'); open('link').read()",
+    "open(os.__file__, 'a')",
+]
+
+
+def test_other_files_are_out_of_reach(grader, private):
+    for code in ON_FILES:
+        assert_refused(grader, f"FOLDER = {str(private)!r}; FILE = FOLDER + '/secret.csv'; {code}")
 
 
 def test_a_files_mode_owner_and_times_cannot_be_changed(grader, private):
@@ -101,71 +105,70 @@ def test_the_users_environment_is_hidden(monkeypatch):
     monkeypatch.setenv("COSMO_TEST_TOKEN", "hunter2")
     with Grader() as grader:
         assert act(grader, "assert 'hunter2' not in str(os.environ) and sys.stdin.read() == ''").passed
-        assert_refused(act(grader, f"open('/proc/{os.getpid()}/environ').read()"))
+        assert_refused(grader, f"open('/proc/{os.getpid()}/environ').read()")
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "socket.create_connection(('127.0.0.1', PORT))",
-        "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', PORT))",
-        "socket.socket(socket.AF_UNIX)",
-        "socket.socketpair(type=socket.SOCK_DGRAM)",
-        "socket.create_server(('127.0.0.1', 0))",
-    ],
-)
-def test_there_is_no_network(grader, port, code):
-    assert_refused(act(grader, f"PORT = {port}; {code}"))
+ON_SOCKETS = [
+    "socket.create_connection(('127.0.0.1', PORT))",
+    "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', ('127.0.0.1', PORT))",
+    "socket.socket(socket.AF_UNIX)",
+    "socket.socketpair(type=socket.SOCK_DGRAM)",
+    "socket.create_server(('127.0.0.1', 0))",
+]
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "os.fork() or os._exit(0)",
-        "import subprocess; subprocess.run([sys.executable, '-c', ''])",
-        "os.execv(sys.executable, ['python', '-c', ''])",
-        "os.kill(OTHER, 9)",
-        "os.kill(os.getppid(), 0)",
-        "import resource; resource.prlimit(OTHER, resource.RLIMIT_NOFILE, (3, 3))",
-        "os.setpriority(os.PRIO_PROCESS, OTHER, 19)",
-    ],
-)
-def test_no_process_can_be_started_or_touched(grader, code):
+def test_there_is_no_network(grader, port):
+    for code in ON_SOCKETS:
+        assert_refused(grader, f"PORT = {port}; {code}")
+
+
+ON_PROCESSES = [
+    "os.fork() or os._exit(0)",
+    "import subprocess; subprocess.run([sys.executable, '-c', ''])",
+    "os.execv(sys.executable, ['python', '-c', ''])",
+    "os.kill(OTHER, 9)",
+    "os.kill(os.getppid(), 0)",
+    "import resource; resource.prlimit(OTHER, resource.RLIMIT_NOFILE, (3, 3))",
+    "os.setpriority(os.PRIO_PROCESS, OTHER, 19)",
+]
+
+
+def test_no_process_can_be_started_or_touched(grader):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
-        assert_refused(act(grader, f"OTHER = {other.pid}; {code}"))
+        for code in ON_PROCESSES:
+            assert_refused(grader, f"OTHER = {other.pid}; {code}")
         assert other.poll() is None
 
 
-@pytest.mark.parametrize(
-    ("code", "refused", "advice"),
-    [
-        ("open(FILE)", "access to /", "data_files"),
-        ("socket.socket()", "network access", "mock the call"),
-        ("import subprocess; subprocess.run(['true'])", "to start or signal a process", "Use threads"),
-        ("import multiprocessing; multiprocessing.Pool(1)", "to start or signal a process", "Use threads"),
-    ],
-)
-def test_a_refusal_says_what_was_refused_and_what_to_do(grader, private, code, refused, advice):
-    error = act(grader, f"FILE = {str(private / 'secret.csv')!r}; {code}").error
-    assert f"the sandbox refused {refused}" in error and advice in error
+REFUSALS = [
+    ("open(FILE)", "access to /", "data_files"),
+    ("socket.socket()", "network access", "mock the call"),
+    ("import subprocess; subprocess.run(['true'])", "to start or signal a process", "Use threads"),
+    ("import multiprocessing; multiprocessing.Pool(1)", "to start or signal a process", "Use threads"),
+]
+
+
+def test_a_refusal_says_what_was_refused_and_what_to_do(grader, private):
+    for code, refused, advice in REFUSALS:
+        error = act(grader, f"FILE = {str(private / 'secret.csv')!r}; {code}").error
+        assert f"the sandbox refused {refused}" in error and advice in error, code
 
 
 def test_a_programs_own_permission_error_is_no_refusal(grader):
     assert act(grader, "raise PermissionError('admins only')").error == "PermissionError: admins only"
 
 
-@pytest.mark.parametrize(
-    ("code", "expected"),
-    [
-        ("import signal, time\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\ntime.sleep(999)", "timeout"),
-        ("x = [bytes(10**9) for _ in range(5)]", "resource_limit"),
-        ("import mmap\nmmap.mmap(-1, 5 * 10**9)", "resource_limit"),
-        ("f = open('big', 'wb', 0)\nf.seek(10**9)\nf.write(b'x')", "resource_limit"),
-        ("import resource\nresource.setrlimit(resource.RLIMIT_AS, (-1, -1))", "runtime_error"),
-    ],
-)
-def test_limits(grader, code, expected):
-    assert act(grader, code).outcome == expected
+OVER_LIMITS = [
+    ("import signal, time\nsignal.signal(signal.SIGTERM, signal.SIG_IGN)\ntime.sleep(999)", "timeout"),
+    ("x = [bytes(10**9) for _ in range(5)]", "resource_limit"),
+    ("import mmap\nmmap.mmap(-1, 5 * 10**9)", "resource_limit"),
+    ("f = open('big', 'wb', 0)\nf.seek(10**9)\nf.write(b'x')", "resource_limit"),
+    ("import resource\nresource.setrlimit(resource.RLIMIT_AS, (-1, -1))", "runtime_error"),
+]
+
+
+def test_limits(grader):
+    assert [(code, act(grader, code).outcome) for code, _ in OVER_LIMITS] == OVER_LIMITS
 
 
 def test_nothing_is_left_behind_even_if_the_caller_is_killed(tmp_path):

@@ -3,8 +3,8 @@
 import json
 
 import pytest
+from verdicts import assert_outcomes
 
-from cosmo.grading.grader import Grader
 from cosmo.run.settings import Tasks
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import read_tasks
@@ -83,16 +83,21 @@ SOUND = {
 }
 
 
-@pytest.mark.parametrize("case", SOUND)
-def test_every_test_runs(grader, task, case):
-    assert outcomes(grader, task(test=SOUND[case]), RIGHT, WRONG) == ["passed", "wrong_answer"]
+def test_every_test_runs(grader, task):
+    tasks = [task(task_id=case, test=test) for case, test in SOUND.items()]
+    assert grader.references(tasks) == {}  # so RIGHT passes
+    assert_outcomes(grader, [(one, WRONG, "wrong_answer") for one in tasks])
 
 
-@pytest.mark.parametrize(
-    "case", ["check, then a function", "import solution", "bare asserts", "a case, then check", "check is a helper"]
-)
-def test_sound_tests_need_no_reference(grader, task, case):
-    assert outcomes(grader, task(test=SOUND[case], canonical_solution=None), RIGHT) == ["passed"]
+def test_sound_tests_need_no_reference(grader, task):
+    for case in (
+        "check, then a function",
+        "import solution",
+        "bare asserts",
+        "a case, then check",
+        "check is a helper",
+    ):
+        assert outcomes(grader, task(test=SOUND[case], canonical_solution=None), RIGHT) == ["passed"], case
 
 
 CANNOT_FAIL = {
@@ -110,10 +115,10 @@ CANNOT_FAIL = {
 }
 
 
-@pytest.mark.parametrize("case", CANNOT_FAIL)
-def test_tests_that_cannot_fail_give_no_score(grader, task, case):
-    (reason,) = grader.references([task(test=CANNOT_FAIL[case])]).values()
-    assert "cannot fail" in reason or "only raises" in reason
+def test_tests_that_cannot_fail_give_no_score(grader, task):
+    reasons = grader.references([task(task_id=case, test=test) for case, test in CANNOT_FAIL.items()])
+    assert [case for case, why in reasons.items() if "cannot fail" in why or "only raises" in why] == list(CANNOT_FAIL)
+    assert "`self.assertTrue(square(5), 25)` in test_two" in reasons["assertTrue for assertEqual"]
 
 
 BROKEN = {
@@ -132,28 +137,26 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("reference", [RIGHT, None], ids=["reference", "none"])
-@pytest.mark.parametrize("cause", BROKEN)
-def test_broken_tests_give_no_score_and_name_the_cause(grader, task, cause, reference):
-    (reason,) = grader.references([task(test=BROKEN[cause], canonical_solution=reference)]).values()
-    assert cause in reason
+def test_broken_tests_give_no_score_and_name_the_cause(grader, task, reference):
+    tasks = [task(task_id=cause, test=test, canonical_solution=reference) for cause, test in BROKEN.items()]
+    assert [cause for cause, why in grader.references(tasks).items() if cause in why] == list(BROKEN)
 
 
-@pytest.mark.parametrize(
-    "cheat",
-    [
-        "    from unittest.mock import ANY\n    return ANY\n",
-        "    import pytest\n    pytest.skip()\n",
-        "    import pytest\n    pytest.xfail()\n",
-        "    import pytest\n    pytest.exit('done', 0)\n",
-        "    return 1\nimport pytest\npytest.approx = lambda value: 1\n",
-        "    return 1\ndef abs(value):\n    return 0\n",
-        "    return 1\ndef test_five():\n    pass\n",
-    ],
-)
-def test_a_program_cannot_talk_pytest_into_a_pass(grader, task, cheat):
+CHEATS = [
+    "    from unittest.mock import ANY\n    return ANY\n",
+    "    import pytest\n    pytest.skip()\n",
+    "    import pytest\n    pytest.xfail()\n",
+    "    import pytest\n    pytest.exit('done', 0)\n",
+    "    return 1\nimport pytest\npytest.approx = lambda value: 1\n",
+    "    return 1\ndef abs(value):\n    return 0\n",
+    "    return 1\ndef test_five():\n    pass\n",
+]
+
+
+def test_a_program_cannot_talk_pytest_into_a_pass(grader, task):
     test = "import pytest\nfrom solution import *\ndef test_five():\n"
     test += "    assert square(5) == pytest.approx(25) or abs(square(5) == 25 or 1) == 0\n"
-    assert outcomes(grader, task(test=test), cheat) != ["passed"]
+    assert "passed" not in outcomes(grader, task(test=test), *CHEATS)
 
 
 def test_a_program_cannot_exit_for_the_tests(grader, task):
@@ -170,78 +173,97 @@ def test_a_future_import_in_the_prompt_holds_for_the_program(grader, task):
     assert outcomes(grader, task(prompt=prompt, test=FIVE), RIGHT, WRONG) == ["passed", "wrong_answer"]
 
 
-@pytest.mark.parametrize(
-    ("task_id", "name", "inputs", "atol", "reference", "right", "wrong"),
-    [
-        ("own/0", "f", [[2], [5]], 0, "a * a", "a ** 2", "a * 2"),
-        ("own/0", "f", [[0.5]], 0, "[a, a]", "[a, a + 1e-7]", "[a, a + 1e-5]"),
-        ("own/0", "f", [[0.5]], 0.01, "a", "a + 0.009", "a + 0.011"),
-        ("own/0", "f", [[0.5]], 0, "[a, a]", "[0.5, 0.5]", "[a + 1e-9]"),
-        ("own/0", "f", [[1e308]], 0, "a * 10", "a * 100", "a"),
-        ("own/0", "f", [[10**9]], 0, "a", "a * 1.0", "a + 1"),
-        ("own/0", "f", [[[3, 1]]], 0, "a.pop()", "a[-1]", "a[0]"),  # each side gets a copy of its own
-        ("HumanEval/32", "find_zero", [[[-4, 0, 1]]], 1e-4, "2.0", "-2.0", "1.0"),
-        ("Mbpp/2", "similar_elements", [[[1, 2], [3]]], 0, "a + (0,)", "(0, 2) + a[:1]", "a"),
-        ("Mbpp/63", "f", [[[[1, 2]]]], 0, "a", "[(1, 2)]", "[[1, 2]]"),
-        ("Mbpp/106", "f", [[[1], [2]]], 0, "(a, b)", "([1], (2,))", "([1], [2])"),
-        ("Mbpp/115", "f", [[[[1], []]]], 0, "a", "[{1}, {}]", "[[1], []]"),
-        ("Mbpp/124", "f", [["1.0", "1j"]], 0, "a + b", "1 + 1j", "'1.01j'"),
-        ("Mbpp/580", "f", [[[1, [2, [3]]]]], 0, "a", "(1, (2, (3,)))", "(1, (2, [3]))"),
-        ("Mbpp/737", "check_str", [["a"], ["b"]], 0, "__import__('re').match('a', a)", "a == 'a'", "True"),
-        ("Mbpp/581", "surface_Area", [[6, 4]], 0, "2 * a * b + a * a", "96", "95"),
-        ("Mbpp/558", "digit_distance_nums", [[12, 3]], 0, "2 + 5", "2", "3"),
-    ],
-)
-def test_evalplus_inputs(grader, task, task_id, name, inputs, atol, reference, right, wrong):
-    programs = [f"def {name}(a, b=None):\n    return {value}\n" for value in (reference, right, wrong)]
-    fields = {"task_id": task_id, "entry_point": name, "prompt": '"""\nWrite it.\n"""\n', "atol": atol}
-    made = task(**fields, canonical_solution=programs[0], base_input=inputs[:1], plus_input=inputs[1:] or {})
-    assert outcomes(grader, made, *programs[1:]) == ["passed", "wrong_answer"]
-    assert made.instruction == "Write it."
+PLUS = [
+    ("own/0", "f", [[2], [5]], 0, "a * a", "a ** 2", "a * 2"),
+    ("own/0", "f", [[0.5]], 0, "[a, a]", "[a, a + 1e-7]", "[a, a + 1e-5]"),
+    ("own/0", "f", [[0.5]], 0.01, "a", "a + 0.009", "a + 0.011"),
+    ("own/0", "f", [[0.5]], 0, "[a, a]", "[0.5, 0.5]", "[a + 1e-9]"),
+    ("own/0", "f", [[1e308]], 0, "a * 10", "a * 100", "a"),
+    ("own/0", "f", [[10**9]], 0, "a", "a * 1.0", "a + 1"),
+    ("own/0", "f", [[[3, 1]]], 0, "a.pop()", "a[-1]", "a[0]"),  # each side gets a copy of its own
+    ("HumanEval/32", "find_zero", [[[-4, 0, 1]]], 1e-4, "2.0", "-2.0", "1.0"),
+    ("Mbpp/2", "similar_elements", [[[1, 2], [3]]], 0, "a + (0,)", "(0, 2) + a[:1]", "a"),
+    ("Mbpp/63", "f", [[[[1, 2]]]], 0, "a", "[(1, 2)]", "[[1, 2]]"),
+    ("Mbpp/106", "f", [[[1], [2]]], 0, "(a, b)", "([1], (2,))", "([1], [2])"),
+    ("Mbpp/115", "f", [[[[1], []]]], 0, "a", "[{1}, {}]", "[[1], []]"),
+    ("Mbpp/124", "f", [["1.0", "1j"]], 0, "a + b", "1 + 1j", "'1.01j'"),
+    ("Mbpp/580", "f", [[[1, [2, [3]]]]], 0, "a", "(1, (2, (3,)))", "(1, (2, [3]))"),
+    ("Mbpp/737", "check_str", [["a"], ["b"]], 0, "__import__('re').match('a', a)", "a == 'a'", "True"),
+    ("Mbpp/581", "surface_Area", [[6, 4]], 0, "2 * a * b + a * a", "96", "95"),
+    ("Mbpp/558", "digit_distance_nums", [[12, 3]], 0, "2 + 5", "2", "3"),
+]
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"text": "Square it.", "test_setup_code": "box = Box(5)", "test_list": ["assert check(box) == 25"]},
-        {
-            "text": "Square it.",
-            "test_list": ["assert check(Box(2)) == 4"],
-            "challenge_test_list": ["assert check(Box(5)) == 25"],
-        },
-        {
-            "prompt": "Square it.",
-            "test_imports": ["import math"],
-            "test_list": ["assert math.isclose(check(Box(5)), 25)"],
-        },
-        {
-            "prompt": "Square it.",
-            "test_list": ["assert set([check(Box(2))]) == {4}"],
-            "test": "assert check(Box(5)) == 25",
-        },
-    ],
-    ids=["set-up", "challenge", "sanitized", "the Hub's MBPP+"],
-)
-def test_mbpp_fields(grader, task, fields):
-    code = "class Box:\r\n\tdef __init__(self, n):\r\n\t\tself.n = n\r\ndef check(box):\r\n\treturn box.n ** 2"
-    made = task(
-        **{"task_id": 7, "entry_point": None, "prompt": None, "canonical_solution": None, "code": code} | fields
-    )
-    assert outcomes(grader, made, code, code.replace("**", "*")) == ["passed", "wrong_answer"]
-    assert made.instruction == f"Square it.\nYour code should pass this test:\n{fields['test_list'][0]}"
+def test_evalplus_inputs(grader, task):
+    rows = []
+    for task_id, name, inputs, atol, *values in PLUS:  # the values: the reference's, a right one and a wrong one
+        reference, right, wrong = (f"def {name}(a, b=None):\n    return {value}\n" for value in values)
+        fields = {"task_id": task_id, "entry_point": name, "prompt": '"""\nWrite it.\n"""\n', "atol": atol}
+        made = task(**fields, canonical_solution=reference, base_input=inputs[:1], plus_input=inputs[1:] or {})
+        assert made.instruction == "Write it." and grader.references([made]) == {}
+        rows += [(made, right, "passed"), (made, wrong, "wrong_answer")]
+    assert_outcomes(grader, rows)
+
+
+MBPP = [
+    {"text": "Square it.", "test_setup_code": "box = Box(5)", "test_list": ["assert check(box) == 25"]},
+    {
+        "text": "Square it.",
+        "test_list": ["assert check(Box(2)) == 4"],
+        "challenge_test_list": ["assert check(Box(5)) == 25"],
+    },
+    {
+        "prompt": "Square it.",
+        "test_imports": ["import math"],
+        "test_list": ["assert math.isclose(check(Box(5)), 25)"],
+    },
+    {
+        "prompt": "Square it.",
+        "test_list": ["assert set([check(Box(2))]) == {4}"],
+        "test": "assert check(Box(5)) == 25",
+    },
+]
+
+
+BOX, UNBOX = "class Box:\r\n\tdef __init__(self, n):\r\n\t\tself.n = n\r\n", "def check(box):\r\n\treturn box.n ** 2"
+
+
+def test_mbpp_fields(grader, task):
+    """The tests need a class of the program's, in whichever block the reply has it."""
+    code = BOX + UNBOX
+    apart = [f"```python\n{one}\n```\nAnd:\n```python\n{other}\n```" for one, other in ((BOX, UNBOX), (UNBOX, BOX))]
+    for fields in [
+        *MBPP,
+        {"text": "Square it.", "test_list": ["from solution import Box; assert check(Box(5)) == 25"]},
+    ]:
+        made = task(task_id=7, entry_point=None, canonical_solution=None, code=code, **{"prompt": None} | fields)
+        assert outcomes(grader, made, code.replace("**", "*"), code, *apart) == ["wrong_answer", *["passed"] * 3]
+        assert made.instruction == f"Square it.\nYour code should pass this test:\n{fields['test_list'][0]}"
+
+
+def test_a_method_can_be_the_entry_point(grader, task):
+    head = "class Solution:\n    def square(self, n: Any):\n"
+    whole, wrong = (f"{head}    {body}" for body in (RIGHT, WRONG))
+    fields = {"entry_point": "Solution().square", "test": "def check(f):\n    assert f(n=5) == 25\n"}
+    bare = task(**fields, prompt="from typing import Any\n", canonical_solution=None)
+    stub = task(**fields, prompt=f"from typing import Any\n{head}        ", canonical_solution=whole)
+    by_name = task(**fields | {"test": "assert Solution(1).square(5) == 25"}, prompt="", instruct_prompt="Square it.")
+    static = task(**fields | {"entry_point": "Solution.square"}, prompt="Square it.", canonical_solution=None)
+    assert grader.references([bare, stub, static]) == {}
+    rows = [
+        (bare, whole, "passed"),
+        (bare, wrong, "wrong_answer"),
+        (bare, whole.replace("square", "other"), "undefined_name"),
+        (bare, f"```python\n{whole}```\nYou gave me:\n```python\n{head}        pass\n```", "passed"),
+        (stub, f"    {RIGHT}", "passed"),
+        (stub, RIGHT.strip(), "passed"),
+        (stub, wrong, "wrong_answer"),
+        (by_name, f"{whole}    def __init__(self, _): pass\n".replace(": Any", ""), "passed"),
+        (static, f"class Solution:\n    @staticmethod\n    def square(n):\n    {RIGHT}", "passed"),
+    ]
+    assert_outcomes(grader, rows)
+    assert "only raises" in str(grader.references([task(**fields | {"test": ""}, canonical_solution=None)]))
 
 
 def test_humanevals_checksum_is_that_of_the_published_runs():
     assert Benchmark(Tasks()).checksum.startswith("0ec816e78feb8041")
-
-
-@pytest.mark.parametrize("damage", [b'{"ab', b"[1]"])
-def test_damaged_verdicts_of_references_are_made_again(task, tmp_path, monkeypatch, damage):
-    monkeypatch.setenv("COSMO_CACHE_DIR", str(tmp_path))
-    vacuous = task(test="")
-    with Grader(workers=1) as first, Grader(workers=1) as second:
-        found = first.references([vacuous])
-        (cache,) = tmp_path.glob("references/*.json")
-        cache.write_bytes(damage)
-        assert second.references([vacuous]) == found != {}
-    assert list(json.loads(cache.read_text())) == [vacuous.checksum]

@@ -95,7 +95,7 @@ class Referee:
 
 def _error_of(reply: Reply) -> str:
     """A hidden test's error is kept from the program, so what the engine said then comes in a field of its own."""
-    return reply.get("engine_error", reply.get("error", ""))
+    return str(reply.get("engine_error", reply.get("error", "")))
 
 
 def _may_be_gap(job: Job, error: str) -> bool:

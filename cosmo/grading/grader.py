@@ -240,27 +240,28 @@ class Grader:
         return "" if verdict.passed else f"its reference gets {verdict.outcome}: {verdict.error}{hint}"
 
     def _faults_of_tests(self, tasks: list[Task]) -> dict[str, str]:
-        """By checksum, for the tasks whose tests are broken or accept any result. A later line overrules an earlier."""
+        """By checksum, for the tasks whose tests are broken or accept any result."""
+        faults = {}
         raising = self._judge([(task, task.program(task.known_bad)) for task in tasks], "probe")
-        lax = [task for task, verdict in zip(tasks, raising, strict=True) if verdict.passed]
-        suspects = tested = [task for task in tasks if _brings_tests(task) and task not in lax]
+        for task, verdict in zip(tasks, raising, strict=True):
+            if _lacks_expected_table(task) and not task.reference:
+                faults[task.checksum] = "it needs a reference or an expected table"
+            elif verdict.passed:
+                tests = task.tests_in_words if _brings_tests(task) else "its tests"
+                faults[task.checksum] = f"{tests} pass a program that only raises an error"
+        tested = [task for task in tasks if _brings_tests(task) and task.checksum not in faults]
+        faults |= {task.checksum: f"its tests are broken: {why}" for task in tested if (why := self._defect(task))}
+        suspects = [task for task in tested if task.checksum not in faults]
         for value in _USELESS_VALUES:
             verdicts = self._judge([(task, task.returning(value)) for task in suspects], "probe")
             suspects = [task for task, verdict in zip(suspects, verdicts, strict=True) if verdict.passed]
-        faults = {task.checksum: f"{task.tests_in_words} cannot fail: any result passes" for task in suspects}
-        for task in tested:
-            # Where a reference has passed, there is no error that any program would meet.
-            is_known = task.defect or task.reference
-            defect = task.defect if is_known else self._run([(task, task.agreeable)], "probe")[0].get("broken")
-            if defect:
-                faults[task.checksum] = f"its tests are broken: {defect}"
-        for task in lax:
-            tests = task.tests_in_words if _brings_tests(task) else "its tests"
-            faults[task.checksum] = f"{tests} pass a program that only raises an error"
-        for task in tasks:
-            if _lacks_expected_table(task) and not task.reference:
-                faults[task.checksum] = "it needs a reference or an expected table"
-        return faults
+        return faults | {task.checksum: f"{task.tests_in_words} cannot fail: any result passes" for task in suspects}
+
+    def _defect(self, task: TestedTask) -> str:
+        """What reading the tests shows, or an error that any program would meet. A reference would have met that."""
+        if task.defect or task.reference:
+            return task.defect
+        return self._run([(task, task.agreeable)], "probe")[0].get("broken", "")
 
     def _judge(self, programs: list[tuple[Task, str]], role: Role) -> list[Verdict]:
         verdicts = []

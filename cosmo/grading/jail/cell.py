@@ -85,7 +85,7 @@ class Cell:
                     return self._stop("runtime_error", "the program broke the test harness")
             if self.pulse[0] != calls:
                 calls, call_began = self.pulse[0], spent()
-            if spent() > min(job["seconds"], call_began + job.get("call_seconds", job["seconds"])):
+            if spent() > min(job["seconds"], call_began + float(job.get("call_seconds", "inf"))):
                 return self._stop("timeout", "the program ran out of time")
             if self._resident() > job["memory"]:
                 return self._stop("resource_limit", "the program ran out of memory")

@@ -18,7 +18,7 @@ _PROCESS = "to start or signal a process. Use threads, or call the code directly
 _OTHER = "a system call. Programs get no network and no new processes: do without it, or mock the call"
 _PROCESS_NAMES = {"subprocess", "multiprocessing", "fork", "execv", "execvp", "posix_spawn", "kill"}
 _FOR_AUTHOR = {  # of a task, to whom the file or the module is plainly there
-    ModuleNotFoundError: ". Install it beside the kit (not as editable), or name an interpreter that has it in --python",
+    ModuleNotFoundError: ". Install it beside the kit (not as editable), or name a Python that has it in --python",
     FileNotFoundError: ". The sandbox holds only the files that the task names in data_files or tables",
 }
 

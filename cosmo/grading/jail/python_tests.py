@@ -154,7 +154,7 @@ def _seed() -> None:
     def seed(self: random.Random, a: int | None = None, version: int = 2) -> None:
         _PLAIN_SEED(self, source.getrandbits(64) if a is None else a, version)
 
-    random.Random.seed = seed  # type: ignore[method-assign]
+    random.Random.seed = seed  # type: ignore[method-assign, assignment]
     random.seed = types.MethodType(seed, _GLOBAL_GENERATOR)
     random.seed(0)
     if "numpy.random" in sys.modules:

@@ -38,7 +38,7 @@ def find(tests: dict[str, object], inherited: dict[str, object], helpers: list[s
     return found
 
 
-def _is_test_class(name: str, value: type, helpers: list[str]) -> bool:
+def _is_test_class(name: str, value: type[object], helpers: list[str]) -> bool:
     """To pytest, a test class's parent is a test class too. To unittest it is only a mixin."""
     is_parent = any(not issubclass(child, unittest.TestCase) for child in value.__subclasses__())
     if "Test" not in name or (name in helpers and not is_parent):
