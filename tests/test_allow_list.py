@@ -1,7 +1,7 @@
 """Mini-World on a machine with no isolation."""
 
-import subprocess
-import sys
+import re
+from pathlib import Path
 
 import pytest
 
@@ -94,7 +94,8 @@ def test_python_programs_are_refused(listed, data):
         listed.grade([task], [task.reference])
 
 
-def test_the_course_imports_none_of_the_unix_only_code():
-    code = "import sys, cosmo.explore.course, cosmo.tools.lab, cosmo.study.reproduce, cosmo.grading.jail.portable;"
-    code += "sys.exit(any(name.endswith(('jail.cell', 'jail.confine')) for name in sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+def test_only_the_sandboxs_server_imports_the_unix_only_code():
+    package = Path(grading.__file__).parents[1]
+    unix_only = re.compile(r"(?m)^from (cosmo.grading.jail|\.)\S*( import .*)?\b(cell|confine|engines|server)\b")
+    importers = {path.stem for path in package.rglob("*.py") if unix_only.search(path.read_text(encoding="utf-8"))}
+    assert importers == {"cell", "engines", "server"}

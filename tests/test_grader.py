@@ -8,8 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import toy
+from examples import block
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import ByT5Tokenizer
 from verdicts import assert_outcomes, verdict
 
 from cosmo.errors import CosmoError, GraderFault
@@ -21,6 +24,7 @@ from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import CodeTask, read_tasks
 from cosmo.tasks.finishing import ending
 from cosmo.tasks.leaderboards import BIGCODEBENCH, EVALPLUS
+from cosmo.tools.cli import main
 
 DATA = Path(__file__).parent / "data"
 CASES = [json.loads(line) for line in (DATA / "grader_cases.jsonl").read_text(encoding="utf-8").splitlines()]
@@ -329,3 +333,21 @@ def test_a_fault_of_the_grader_is_no_outcome():
         grader._sandboxes["python"]._servers[0].kill()
         with pytest.raises(GraderFault):
             outcome(grader, DOUBLE, GOOD)
+
+
+def test_the_documented_commands(tmp_path, monkeypatch, capsys):
+    """With a toy model, on a file of tasks that has BigCodeBench's fields."""
+    monkeypatch.chdir(tmp_path)
+    tokenizer = ByT5Tokenizer(extra_ids=0)
+    tokenizer.save_pretrained("model")
+    toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
+    Path("samples.jsonl").write_text(json.dumps({"task_id": "HumanEval/23", "completion": "    return len(string)"}))
+    grade, evaluate, prompt = (
+        line.split("#")[0].split()[1:] for line in block("docs/grading.md", "sh", "cosmo prompt").splitlines()
+    )
+    main(grade)
+    assert json.loads(Path("graded.jsonl").read_text())["outcome"] == "passed"
+    Path("root.jsonl").write_text((DATA / "tasks.jsonl").read_text().splitlines()[2])
+    main([*evaluate, "--model", "model", "--tasks", "root.jsonl", "--max-new-tokens", "4"])
+    main([*prompt, "--model", "model"])
+    assert "def strlen" in capsys.readouterr().out and "own/root" in Path("samples.jsonl").read_text()

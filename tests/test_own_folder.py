@@ -1,7 +1,6 @@
-"""A folder of .py files as tasks, visible tests, and the split. The first folder is that of docs/own-tasks.md."""
+"""A folder of .py files as tasks, visible tests, and the split."""
 
 import json
-import re
 import textwrap
 from pathlib import Path
 
@@ -19,7 +18,6 @@ from cosmo.tasks import load_tasks
 from cosmo.tasks.folder_task import omitted
 from cosmo.tasks.source_files import python_files
 
-DOC = (Path(__file__).parents[1] / "docs" / "own-tasks.md").read_text()
 DOUBLE = 'def double(x):\n    """Twice x."""\n    return 2 * x\n'
 TEST = "def test_it():\n    assert double(2) == 4\n"
 
@@ -35,30 +33,17 @@ def error(grader, task, text):
     return grader.grade([task], [text])[0].verdict.error
 
 
-@pytest.fixture
-def example(tmp_path, monkeypatch):
+def test_it_trains_on_all_its_tasks_and_says_so(grader, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    return write(tmp_path / "my_tasks", dict(re.findall(r"`my_tasks/([\w.]+)`:\n\n```\w+\n(.*?)```", DOC, re.DOTALL)))
-
-
-def test_the_documented_example(example, grader, capsys, monkeypatch):
-    assert list(example) == ["text/initials", "text/slugify", "revenue", "large"]
-    monkeypatch.setattr("cosmo.grading.grader.Grader", lambda: grader)
-    exec(re.search(r"## From Python\n\n```python\n(.*?)```", DOC, re.DOTALL)[1], {})
-    assert capsys.readouterr().out == "{}\n" + re.search(r"```text\n(.*?)```", DOC, re.DOTALL)[1]
-    assert error(grader, example["text/slugify"], "    return title.lower().replace(' ', '-')") == "a test failed"
-    assert error(grader, example["large"], "result = orders[orders.amount > 6]") == ""
-    assert [task.task_id for task in load_tasks("my_tasks/text.py")] == ["text/initials", "text/slugify"]
-
-
-def test_it_trains_on_all_its_tasks_and_says_so(example, grader, tmp_path):
+    job = '[all]\nrequest = "Keep all."\nlibrary = "pandas"\ntables = { t = "t.csv" }\nreference = "result = t"\n'
+    write(tmp_path / "my_tasks", {"m.py": DOUBLE + TEST, "t.csv": "a\n1\n", "tasks.toml": job})
     tokenizer = ByT5Tokenizer(extra_ids=0)
     tokenizer.save_pretrained("model")
     toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
     run = Run(tasks=Path("my_tasks"), model="model", hold_out=0, steps=1, repairs=1, max_new_tokens=4)
     record = Record.read(train(run, tmp_path / "out", grader))
-    assert (record.counts.training_tasks, record.counts.held_out_tasks, record.left_out) == (4, 4, {})
-    assert "4 training tasks (none was held out" in record.before_and_after()
+    assert (record.counts.training_tasks, record.counts.held_out_tasks, record.left_out) == (2, 2, {})
+    assert "2 training tasks (none was held out" in record.before_and_after()
     assert label_unlike({"run": record}, {"run": ""}) == {"run": "(scored on training tasks)"}
 
 
@@ -351,7 +336,7 @@ def test_the_user_chooses_the_split(grader, tmp_path):
         ({"hold_out_ids": ("t33",)}, "names 't33'"),
         ({"hold_out": 20}, "less than 1"),
         ({"hold_out": 0, "fold": 1}, "fold 1 needs"),
-        ({"task_count": 1}, "--hold-out 0"),
+        ({"task_count": 1}, "hold_out = 0"),
     ]:
         with pytest.raises(CosmoError, match=message):
             split(**settings)

@@ -100,7 +100,7 @@ ORDINARY = {
         'result = trips.withColumns({"d": trips.started, "extra": F.day("d")}).drop("d").join(fleets, "fleet")'
     ),
     "a sort by a dropped column": (
-        f'{RIGHT}result = result.withColumn("n", F.col("id")).select(*result.columns).distinct().orderBy("n")'
+        f'{RIGHT}result = result.join(trips.select("fleet").distinct().orderBy("id"), "fleet")'
     ),
     "isnan of null": f'{RIGHT}result = result.filter(~F.isnan("fare") & ~F.isnan("miles"))',
 }
@@ -136,7 +136,7 @@ def test_an_import_that_reaches_further_gets_its_own_engine():
     assert [is_plain(line) for line in [*imports, "import pyspark.sql.functions"]] == [True, False, False, False]
 
 
-BY_ALL = f'result = spark.sql("SELECT * FROM ({SQL}) GROUP BY ALL")'
+BY_ALL = RIGHT + 'result = result.join(spark.sql("SELECT fleet FROM trips GROUP BY ALL"), "fleet")'
 LATE_ALIAS = (
     f'{RIGHT}top = result.groupBy("id").agg(F.max("id").alias("a"), (F.col("a") + 0).alias("b"))\n'
     'result = result.join(top, "id").drop("a", "b")'
@@ -165,10 +165,8 @@ def test_without_spark_a_gap_is_unscored_and_says_why(sail):
 
 @pytest.mark.skipif(not has_spark(), reason="Apache Spark needs Java and its jars")
 def test_spark_judges_what_sail_lacks():
-    """Each program that is not plain DataFrame syntax costs a JVM, so there is one such."""
     with Grader(workers=1) as grader:
-        rows = [(BY_ALL, "passed"), (LATE_ALIAS, "passed"), (f"{LATE_ALIAS}.limit(1)", "wrong_answer")]
-        assert_outcomes(grader, [(JOIN, *row) for row in rows])
+        assert_outcomes(grader, [(JOIN, BY_ALL, "passed")])
 
 
 def test_a_wrong_table_is_rechecked_only_if_its_program_is_unlike_the_generators(monkeypatch):

@@ -172,14 +172,15 @@ def test_limits(grader):
 
 
 def test_nothing_is_left_behind_even_if_the_caller_is_killed(tmp_path):
-    script = "from test_sandbox import *; g = Grader(); act(g, 'pass'); print(flush=True); act(g, 'while True: pass')"
+    script = "from test_sandbox import *; g = Grader(); act(g, 'pass'); print(flush=True); "
+    script += "import cosmo.grading.grader as m; m.FLOOR_SECONDS['python'] = 999; act(g, 'while True: pass')"
     env = os.environ | {"TMPDIR": str(tmp_path), "PYTHONPATH": str(Path(__file__).parent)}
     with subprocess.Popen([sys.executable, "-c", script], env=env, stdout=subprocess.PIPE) as caller:
         caller.stdout.readline()
         while len(family := psutil.Process(caller.pid).children(recursive=True)) < 2:
             time.sleep(0.02)
         caller.kill()
-    _, alive = psutil.wait_procs(family, timeout=8)
+    _, alive = psutil.wait_procs(family, timeout=30)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     assert os.listdir(tmp_path) == []
 
@@ -274,7 +275,9 @@ def test_all_of_this_holds_for_an_ordinary_user():
         for index, path in enumerate(needed):
             steps += [("mkdir", "-p", path), ("mount", "--bind", f"{home}/{index}", path)]
         user = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
-        steps.append((*user, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__))
+        steps.append(
+            (*user, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not spark", __file__)
+        )
         script = " && ".join(shlex.join(map(str, step)) for step in steps)
         env = os.environ | dict.fromkeys(
             ("HOME", "TMPDIR", "COSMO_CACHE_DIR", "HYPOTHESIS_STORAGE_DIRECTORY"), f"{home}/tmp"

@@ -247,7 +247,7 @@ def test_a_method_can_be_the_entry_point(grader, task):
     fields = {"entry_point": "Solution().square", "test": "def check(f):\n    assert f(n=5) == 25\n"}
     bare = task(**fields, prompt="from typing import Any\n", canonical_solution=None)
     stub = task(**fields, prompt=f"from typing import Any\n{head}        ", canonical_solution=whole)
-    by_name = task(**fields | {"test": "assert Solution(1).square(5) == 25"}, prompt="", instruct_prompt="Square it.")
+    by_name = task(**fields | {"test": "assert Solution().square(5) == 25"}, prompt="", instruct_prompt="Square it.")
     static = task(**fields | {"entry_point": "Solution.square"}, prompt="Square it.", canonical_solution=None)
     assert grader.references([bare, stub, static]) == {}
     rows = [
@@ -258,7 +258,7 @@ def test_a_method_can_be_the_entry_point(grader, task):
         (stub, f"    {RIGHT}", "passed"),
         (stub, RIGHT.strip(), "passed"),
         (stub, wrong, "wrong_answer"),
-        (by_name, f"{whole}    def __init__(self, _): pass\n".replace(": Any", ""), "passed"),
+        (by_name, whole.replace(": Any", ""), "passed"),
         (static, f"class Solution:\n    @staticmethod\n    def square(n):\n    {RIGHT}", "passed"),
     ]
     assert_outcomes(grader, rows)

@@ -26,7 +26,7 @@ def task_fields(record: Record) -> dict[str, Any]:
     if not (entry_point.isidentifier() or (method and parse(entry_point))):
         raise record.error(f"the entry_point {entry_point!r} is not a Python name, nor a method as in Solution().solve")
     call, entry_point = (entry_point, method[1]) if method else ("", entry_point)
-    is_bigcodebench = record.task_id.startswith("BigCodeBench/") or "complete_prompt" in record.fields
+    is_bigcodebench = record.task_id.startswith("BigCodeBench/") or _text(record, "complete_prompt", "")
 
     prompt = _prompt(record)
     preamble, stub, request = _split(prompt, entry_point)

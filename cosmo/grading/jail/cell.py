@@ -17,6 +17,7 @@ from .confine import die_with_parent
 
 Runner = Callable[[Job], Reply]
 START_SECONDS = 300
+_CALLER = os.getppid()  # the process that started this server
 MAX_REPLY_BYTES = 32 * 2**20  # it has to hold the largest result of a job on a user's tables
 
 
@@ -83,6 +84,8 @@ class Cell:
                     with contextlib.suppress(ValueError, TypeError):
                         return {**json.loads(reply), "seconds": spent()}
                     return self._stop("runtime_error", "the program broke the test harness")
+            if os.getppid() != _CALLER:  # it was killed, and the program may have minutes left
+                raise BrokenPipeError
             if self.pulse[0] != calls:
                 calls, call_began = self.pulse[0], spent()
             if spent() > min(job["seconds"], call_began + float(job.get("call_seconds", "inf"))):

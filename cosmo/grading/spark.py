@@ -1,1 +1,0 @@
-from cosmo.grading.sandbox import require_spark as require_spark
