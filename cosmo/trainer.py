@@ -54,6 +54,8 @@ class CosmoTrainer(GRPOTrainer):
         ratings: RatingsLike | None = None,
         **named: Any,
     ) -> None:
+        if args:  # with several GPUs in sight, transformers would ask for DataParallel, which TRL refuses
+            args._n_gpu = min(args.n_gpu, 1)
         super().__init__(model, reward_funcs, args, *more, **named)
         for field in fields(CosmoConfig):
             if not hasattr(self.args, field.name):

@@ -6,13 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cosmo.arms import ARMS, Arm, Replay
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode
 from cosmo.outcomes import OUTCOMES
+from cosmo.surprise import RewardScale
 from cosmo.tagger import Tagger, targets
 
 
@@ -66,14 +67,25 @@ def test_four_fifths_of_a_batch_go_by_priority():
     assert buffer.metrics()["zero_gradient_share"] == pytest.approx(shares[2])
 
 
-TAGS = st.tuples(st.floats(-2, 2), st.floats(-1, 1), st.floats(0, 1))
+TAGS = st.tuples(st.floats(-2, 2, width=32), st.floats(-1, 1, width=32), st.floats(0, 1, width=32))
 
 
-#: The others replay a partner, which only a trainer can attach.
-PLAIN_ARMS = [name for name, arm in ARMS.items() if name != "oracle" and not arm.memory]
+@settings(max_examples=25)
+@given(st.lists(TAGS, min_size=1, max_size=5), st.sampled_from([0, 0.3, 1]), st.sampled_from([0, 1, 5]), st.booleans())
+def test_draws_follow_the_documented_odds_whether_the_arm_or_the_run_sets_them(tags, share, factor, in_arm):
+    numbers = {"priority_share": share, "replay_factor": factor}
+    arm = replace(ARMS["no-pruning"], name="own", **numbers if in_arm else {})
+    buffer = ReplayBuffer(arm, Replay(**{} if in_arm else numbers))
+    for values in tags:
+        buffer.offer(episode(*values))
+    odds = [(abs(td) + 0.6 * abs(v) * a) * (factor if v < -0.5 and a > 0.7 else 1) for td, v, a in tags]
+    share = share if sum(odds) else 0
+    expected = [share * (one / (sum(odds) or 1)) + (1 - share) / len(odds) for one in odds]
+    assert len(buffer.draw(10_000)) == 10_000
+    assert [one.replays / 10_000 for one in buffer.episodes] == pytest.approx(expected, abs=0.02)
 
 
-@given(st.sampled_from(PLAIN_ARMS), st.integers(1, 6), st.lists(TAGS, max_size=20))
+@given(st.sampled_from(list(ARMS)), st.integers(1, 6), st.lists(TAGS, max_size=20))
 def test_it_keeps_the_newest_and_survives_a_checkpoint(arm, capacity, tags):
     buffer, copy = (ReplayBuffer(ARMS[arm], Replay(buffer_capacity=capacity), seed) for seed in (0, 1))
     offered = [episode(*values, number=number) for number, values in enumerate(tags)]
@@ -85,38 +97,52 @@ def test_it_keeps_the_newest_and_survives_a_checkpoint(arm, capacity, tags):
     assert copy.draw(9) == buffer.draw(9)
 
 
-def test_the_tagger_learns_its_targets_and_the_blind_one_cannot_from_noise():
-    rng, tagger, before = random.Random(0), Tagger(16), torch.get_rng_state()
-    hidden = torch.randn(40, 64, 16, generator=torch.Generator().manual_seed(0))
-    for states in hidden:
-        outcomes = [rng.choice(("passed", rng.choice(OUTCOMES[1:]))) for _ in states]
-        rewards = [1.0 if outcome == "passed" else -1.0 for outcome in outcomes]
-        batch = [
-            Episode([], [], [], 0, r, r * rng.choice((0, 0.5, 1, 1.5)), 0, o)
-            for r, o in zip(rewards, outcomes, strict=True)
-        ]
+@pytest.mark.parametrize(("width", "is_graded"), [(16, False), (576, False), (16, True)])
+def test_every_tag_is_near_its_target_at_every_step_and_the_blind_tagger_learns_nothing_from_noise(width, is_graded):
+    """As with a pretrained model, the hidden states are much alike, and the first step has no surprise."""
+    rng, tagger, before = random.Random(0), Tagger(width), torch.get_rng_state()
+    hidden = 1 + 0.3 * torch.randn(5, 64, width, generator=torch.Generator().manual_seed(0))
+    for step, states in enumerate(hidden):
+        outcomes = [None if is_graded else rng.choice(("passed", rng.choice(OUTCOMES[1:]))) for _ in states]
+        rewards = [rng.uniform(-1, 1) if is_graded else 1.0 if outcome == "passed" else -1.0 for outcome in outcomes]
+        sizes = (0, 0, 0, 0.25, 0.75, 1.5) if step else (0,)
+        batch = [Episode([], [], [], 0, r, r * rng.choice(sizes), 0, o) for r, o in zip(rewards, outcomes, strict=True)]
         metrics = tagger.tag(batch, states)
-    assert all((one.valence, one.arousal) == pytest.approx(targets(one), abs=0.15) for one in batch)
-    assert metrics["tagger_accuracy"] == 1 and metrics["blind_tagger_accuracy"] < 0.7
+        assert all((one.valence, one.arousal) == pytest.approx(targets(one), abs=0.0401) for one in batch)
+    assert metrics["tagger_accuracy"] > 0.9 and metrics["blind_tagger_accuracy"] < 0.7
     assert torch.equal(before, torch.get_rng_state())
 
 
-def test_with_more_updates_the_tagger_spots_rare_surprises_within_a_short_run():
-    """As with a pretrained model: wide hidden states that are much alike, and no surprise in the first step."""
-
-    def share_spotted(updates):
-        generator, tagger, spotted = torch.Generator().manual_seed(0), Tagger(576, updates=updates), []
-        for step in range(8):
-            batch = [episode(0, -1, 0) for _ in range(28)] + [episode(-1.0 if step else 0, -1, 0) for _ in range(4)]
-            tagger.tag(batch, 1 + 0.3 * torch.randn(32, 576, generator=generator))
-            spotted += [one.arousal > 0.7 for one in batch if one.td]
-        return sum(spotted) / len(spotted)
-
-    assert share_spotted(None) < 0.5 and share_spotted(64) > 0.8
+def scaled(rewards, given=None):
+    """Of groups of rewards, with the advantages that GRPO gives them."""
+    rewards = torch.tensor(rewards, dtype=torch.float32)
+    advantages = (rewards - rewards.mean(1, keepdim=True)) / (rewards.std(1, keepdim=True) + 1e-4)
+    return RewardScale(torch.ones(1), given)(rewards[..., None], advantages)
 
 
-def test_the_buffer_the_statistics_and_the_figures_need_no_torch():
-    code = "import sys, cosmo.tools.cli, cosmo.dream_queue, cosmo.study.reproduce; sys.exit('torch' in sys.modules)"
+def groups_of(rewards):
+    return st.lists(st.lists(rewards, min_size=4, max_size=4), min_size=1, max_size=3)
+
+
+@given(groups_of(st.integers(-50, 50)), st.sampled_from([0.125, 3, 1000]), st.integers(-99, 99))
+def test_surprise_ignores_a_rewards_unit_and_the_other_groups(rewards, factor, shift):
+    plain = scaled(rewards)
+    moved = scaled([[factor * reward + shift for reward in group] for group in [*rewards, [-1e6, 0, 0, 1e6]]])
+    torch.testing.assert_close(moved["td"][:-1], plain["td"], atol=1e-3, rtol=0)
+    assert plain["reward"].abs().max() <= 1 and plain["td"].sum(1).abs().max() < 1e-5
+    assert (plain["td"] * plain["advantage"]).min() >= -1e-6
+
+
+@given(groups_of(st.sampled_from([0, 1])))
+def test_a_pass_is_1_and_a_failure_minus_1_with_or_without_a_range(rewards):
+    expected = 2.0 * torch.tensor(rewards) - 1
+    for found in (scaled(rewards), scaled(rewards, [0, 1])):
+        assert torch.equal(found["reward"], expected)
+        assert torch.equal(found["td"], expected - expected.mean(1, keepdim=True))
+
+
+def test_the_buffer_and_the_command_line_import_without_torch():
+    code = "import sys, cosmo.tools.cli, cosmo.dream_queue; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

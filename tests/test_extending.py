@@ -1,116 +1,137 @@
-"""A user's own arm, benchmark and study, from the examples in docs/architecture.md."""
+"""The examples of the README, docs/method.md and docs/own-model.md, a user's own arm, and what renames a run."""
 
 import json
-import re
+import shutil
+import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
-import pandas as pd
+import pins
 import pytest
 import toy
+from examples import block, blocks
 from transformers import ByT5Tokenizer
 
 from cosmo import Arm, CosmoConfig
-from cosmo.arms import COSMOCORE, find_arm
+from cosmo.arms import COSMOCORE, Replay, find_arm
 from cosmo.errors import CosmoError
-from cosmo.explore.course import Classroom, LiveCurves
-from cosmo.run.identity import Identity
+from cosmo.run.identity import Identity, source_commit
 from cosmo.run.settings import Run
-from cosmo.study.figures.style import look
-from cosmo.study.results import read_episodes
-
-DOC = Path(__file__).parents[1] / "docs" / "architecture.md"
-PROFILE = """
-[miniworld]
-arms = ["uniform", "my_arms:longest_first"]
-per_arm.longest_first.learning_rate = 2e-4
-max_level = 1
-task_count = 4
-steps = 2
-repairs = 1
-max_new_tokens = 40
-
-["my_tasks:Multiples"]
-arms = ["uniform"]
-model = "{model}"
-steps = 1
-repairs = 1
-max_new_tokens = 4
-"""
-QUESTIONS = """
-also_judged = ["longest_first"]
-[questions.length]
-pairs = [["longest_first", "uniform"]]
-asks = "Does length matter?"
-"""
+from cosmo.run.source import PACKAGE, checksum, kit_files
+from cosmo.tools.cli import main
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    examples = re.findall(r"`(\w+)\.py`:\n\n```python\n(.*?)```", DOC.read_text(), re.DOTALL)
-    assert [name for name, _ in examples] == ["my_arms", "my_tasks"]
+    """The working directory, which holds the documented `my_arms.py`."""
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for name, code in examples:
-        (tmp_path / f"{name}.py").write_text(code)
+    (tmp_path / "my_arms.py").write_text(block("docs/method.md", "python", "longest_first"))
     yield tmp_path
-    for name, _ in examples:
-        sys.modules.pop(name, None)
+    for path in tmp_path.glob("*.py"):
+        sys.modules.pop(path.stem, None)
 
 
-def test_a_study_of_ones_own_arm_on_ones_own_benchmark(cosmo, folder):
+@pytest.fixture
+def script(folder, monkeypatch):
+    """What a TRL script has before the examples begin. Its config is shrunk to two steps on a CPU."""
     tokenizer = ByT5Tokenizer(extra_ids=0)
-    tokenizer.save_pretrained(folder / "model")
-    toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained(folder / "model")
-    (folder / "profile.toml").write_text(PROFILE.format(model=folder / "model"))
-    (folder / "questions.toml").write_text(QUESTIONS)
-    done = cosmo("reproduce", "--profile", folder, "--out", folder / "out")
-    assert done.returncode == 0, done.stderr
-    for name in ("my_arms.py", "my_tasks.py", "questions.toml"):  # results can be read without them
-        (folder / name).unlink()
-    cosmo("figures", "--out", folder / "out", check=True)
+    tokenizer.save_pretrained("model")
+    toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
+    monkeypatch.setattr("cosmo.CosmoConfig", partial(CosmoConfig, **toy.OPTIONS | {"max_steps": 2}), raising=False)
 
-    runs, compared, claims = (pd.read_csv(folder / "out" / f"{name}.csv") for name in ("runs", "comparisons", "claims"))
-    assert runs[["experiment", "arm"]].to_numpy().tolist() == [
-        ["miniworld", "uniform"],
-        ["miniworld", "longest_first"],
-        ["Multiples", "uniform"],
-    ]
-    assert set(compared.query("arm == 'longest_first' and baseline == 'uniform'")["question"]) == {"length", "own arm"}
-    assert "Does length matter?" in (folder / "out" / "report.html").read_text()
-    # It has no Dream Queue, so an empty one is no reason not to judge it.
-    assert not claims.query("arm == 'longest_first'")["reason"].fillna("").str.contains("Dream Queue").any()
-    assert len(claims.query("arm == 'longest_first'")) == 2
-    episodes = read_episodes(folder / "out" / "runs" / runs["run"][1])
-    assert set(episodes.query("replays > 0")["fate"]) == {"kept"} and "passed" in set(episodes["outcome"])
-    assert not episodes.query("outcome == 'passed'")["replays"].any()
+    def near_ten(completions, **_):
+        return [-abs(10.0 - len(text)) for text in completions]
+
+    return {"model": "model", "reward_funcs": near_ten, "train_dataset": toy.prompts()}
 
 
-def test_an_arm_of_lambdas_trains_and_is_saved(tmp_path):
-    arm = Arm("short", priority=lambda episode, rules: float(len(episode.completion_ids) < 4))
-    run = toy.trained(tmp_path, arm=arm, priority_share=1.0, save_strategy="steps", save_steps=4)
-    assert {len(episode.completion_ids) < 4 for episode in run.buffer.episodes if episode.replays} == {True}
-    assert json.loads(run.args.to_json_string())["arm"] == "short" and (tmp_path / "checkpoint-4").is_dir()
+def test_the_readmes_swap_works_with_a_graded_reward(script):
+    exec(block("README.md", "python", "CosmoTrainer("), script)
+    inspect = script["trainer"].inspect
+    assert "Replay acted" in inspect.summary() and set(inspect.dream_queue()["outcome"]) == {"worse"}
 
 
-def test_a_function_is_an_arm_in_a_lesson():
-    def by_entropy(episode, rules):
-        return episode.entropy
-
-    room, curves = Classroom(max_level=1, task_count=2), LiveCurves(1)
-    with room.grader:
-        room.train(by_entropy, 1, curves)
-    assert list(curves.rates) == [("by_entropy", 0)]
-    assert len({look(arm)["color"] for arm in ("by_entropy", "another", "uniform", "cosmocore")}) == 4
+def test_the_examples_for_a_trl_script_run(script):
+    for example in blocks("docs/own-model.md", "python")[1:]:  # the next test has the first
+        exec(example, script)
+    assert len(script["browser"].episode_log.episodes) == 16
+    said = script["trainer"].inspect.summary()
+    assert "1 of 1 answers rated down became less likely; 1 of 1 answers rated up" in said
 
 
-def test_editing_an_arm_makes_a_new_run(folder, grader):
-    run = Run(benchmark="miniworld", task_count=1, arm=f"{folder}/my_arms.py:longest_first")
-    before = Identity.of(run, grader).name
-    assert before == Identity.of(run, grader).name and "-longest_first-" in before
-    with (folder / "my_arms.py").open("a") as file:
-        file.write("LIMIT = 3\n")
-    assert Identity.of(run, grader).name != before
+def test_the_documented_commands_train_and_go_on_from_saved_weights(script, folder, data, monkeypatch):
+    def run(command, *small):
+        words = command.replace("NAME", "model").replace("--steps 50", "").split()[1:]
+        words = [str(next(folder.glob(word))) if "*" in word else word for word in words]
+        main([*words, "--steps", "1", "--repairs", "0", "--samples", "1", "--max-new-tokens", "40", *small])
+
+    monkeypatch.setattr("cosmo.CosmoConfig", CosmoConfig)
+    monkeypatch.setenv("COSMO_CACHE_DIR", str(folder / "cache"))
+    pins.use_fixed_start(folder / "cache")
+    shutil.copy(data / "tasks.jsonl", folder)
+    run(block("docs/own-model.md", "sh", "--model NAME"))
+    (trained,) = folder.glob("results/train/runs/*")
+    exec(block("docs/own-model.md", "python", "peft").replace("<name>", trained.name), script)
+    assert script["model"].active_peft_config.r == 8
+    for command in block("docs/own-model.md", "sh", "--weights").splitlines():
+        run(command, "--max-level", "1", "--task-count", "2")
+    first, second = (json.loads(next(folder.glob(f"{out}/runs/*/run.json")).read_text()) for out in ("first", "second"))
+    assert second["before"]["pass_at_1"] == first["after"]["pass_at_1"] and second["settings"]["weights"]
+
+
+def test_the_documented_arm_replays_long_failures_and_is_saved(folder):
+    arm = find_arm("my_arms:longest_first")
+    run = toy.trained(folder, arm=arm, max_steps=2, save_strategy="steps", save_steps=2)
+    assert run.night_steps_taken and not any(episode.succeeded for episode in run.buffer.episodes)
+    assert list(run.buffer.odds()) == [len(episode.completion_ids) for episode in run.buffer.episodes]
+    assert json.loads(run.args.to_json_string())["arm"] == "longest_first" and (folder / "checkpoint-2").is_dir()
+
+
+def test_a_runs_name_changes_with_its_settings_and_its_code_and_nothing_else(folder, grader, monkeypatch):
+    def name(**changes):
+        return Identity.of(replace(run, **changes), grader).name
+
+    def name_after(path, addition):
+        path.write_text(path.read_text() + addition)
+        monkeypatch.setattr("cosmo.run.identity.KIT", kit_files(kit))
+        return name()
+
+    kit = shutil.copytree(PACKAGE, folder / "kit", ignore=shutil.ignore_patterns("*.safetensors", "__pycache__"))
+    (folder / "limits.py").write_text("def most():\n    return 3\n")
+    (folder / "my_arms.py").write_text("from limits import most\n" + (folder / "my_arms.py").read_text())
+    run = Run(benchmark="miniworld", task_count=1, arm="my_arms.py:longest_first")
+    names = [name(), name(replay=Replay(half_life=2)), name(ratings=pins.RELEASED / "ratings.jsonl")]
+    assert name(save_every=3) == name(replay=Replay(replay_factor=5)) == names[0] and "-longest_first-" in names[0]
+    assert name_after(folder / "my_arms.py", "# a comment\n") == names[0]
+    assert name_after(kit / "tools" / "cli.py", "LIMIT = 3\n") == names[0]
+    for path in (folder / "my_arms.py", folder / "limits.py", kit / "arms.py"):
+        names.append(name_after(path, "LIMIT = 3\n"))
+    assert len(set(names)) == len(names)
+
+
+def test_a_checksum_of_code_ignores_prose_and_is_the_same_on_every_python():
+    code = b'class A:\n    async def f(self, *, x=1.5):\n        return f"{x!r:>{x}.1f} {x=}" "\\u00e9", None, b""\n'
+    prose = code.replace(b"class A:", b'"""A."""\n\nclass A:  # a\n    "B."')
+    assert checksum((code,)) == checksum((prose,)) != checksum((code.replace(b"1.5", b"1.6"),))
+    assert checksum((code,))[:12] == "3ee520ff0327"  # from Python 3.11, 3.12 and 3.13
+
+
+def test_a_runs_commit_is_dirty_only_when_the_package_has_changed(tmp_path):
+    package = tmp_path / "cosmo"
+    package.mkdir()
+    assert source_commit(package) is None
+    for path in (package / "train.py", tmp_path / "README.md"):
+        path.write_text("first")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        subprocess.run([*git, *command], cwd=tmp_path, check=True, capture_output=True)
+    commit = source_commit(package)
+    (tmp_path / "README.md").write_text("a new claims table")
+    assert len(commit) == 12 and source_commit(package) == commit
+    (package / "train.py").write_text("second")
+    assert source_commit(package) == f"{commit}-dirty"
 
 
 def test_a_changed_copy_does_not_pass_for_the_papers_method():
@@ -119,11 +140,22 @@ def test_a_changed_copy_does_not_pass_for_the_papers_method():
 
 @pytest.mark.parametrize(
     ("arm", "message"),
-    [("absent:arm", "No module named 'absent'"), ("math:tau", "must be an Arm or a function"), (Arm("a/b"), "folder")],
+    [
+        ("absent:arm", "No module named 'absent'"),
+        ("math:tau", "must be an Arm or a function"),
+        ("cosmocore-plus", "gone: use lucid"),
+        ("plus-no-ageing", "gone: use lucid"),
+        ({"name": "a/b"}, "folder"),
+        ({"keeps": True}, "keeps must be a function, not True"),
+        ({"keeps": "typo"}, "keeps must be a function"),
+        ({"priority": None}, "priority must be a function"),
+        ({"priority_share": 2}, "priority_share must be at most 1"),
+        ({"name": len}, "first argument is its name"),
+    ],
 )
 def test_a_bad_arm_is_named(arm, message):
     with pytest.raises(CosmoError, match=message):
-        CosmoConfig(arm=arm, use_cpu=True, bf16=False)
+        find_arm(Arm(**arm) if isinstance(arm, dict) else arm)
 
 
 def test_a_bad_priority_is_named(tmp_path):

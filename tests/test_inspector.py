@@ -1,20 +1,14 @@
-"""Seeing inside a trainer from a plain TRL script, with the examples in docs/own-model.md."""
+"""Seeing inside a trainer from a plain TRL script."""
 
 import gzip
-import re
-from pathlib import Path
 
 import pytest
 import torch
 import toy
-from transformers import ByT5Tokenizer
 from trl import GRPOConfig
 
-from cosmo import CosmoConfig, CosmoTrainer
 from cosmo.errors import CosmoError
 from cosmo.explore import EpisodeBrowser, EpisodeLog, QueueSliders
-
-DOC = Path(__file__).parents[1] / "docs" / "own-model.md"
 
 
 def flat(completions, **_):
@@ -106,25 +100,20 @@ def test_a_log_that_is_still_being_written_opens_and_a_later_or_damaged_one_is_n
             EpisodeLog(tmp_path)
 
 
-def test_a_trainer_never_shows_the_log_of_another(tmp_path):
-    first = toy.trained(tmp_path, max_steps=1)
-    second = toy.trainer(tmp_path, max_steps=2)
-    assert len(first.inspect.episodes()) == 8 and second.inspect.episodes().empty
+def test_no_run_replaces_the_log_of_another(tmp_path):
+    first = toy.trained(tmp_path, max_steps=2, save_strategy="steps", save_steps=1)
+    whole = first.inspect.episodes()
+    second = toy.trainer(tmp_path, max_steps=1, seed=1)
+    assert second.inspect.episodes().empty
     second.train()
-    with pytest.raises(CosmoError, match="later trainer has replaced the log"):
-        first.inspect.pruned()
+    assert first.inspect.episodes().equals(whole) and len(second.inspect.episodes()) == 8
+    assert EpisodeLog(tmp_path / "_earlier" / "1").episodes.equals(whole) and len(EpisodeLog(tmp_path).episodes) == 8
 
-
-def test_the_documented_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    tokenizer = ByT5Tokenizer(extra_ids=0)
-    tokenizer.save_pretrained("model")
-    toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
-    args = CosmoConfig(output_dir="out", **toy.OPTIONS | {"max_steps": 2})
-    names = {"model": "model", "reward_funcs": toy.has_a, "args": args, "train_dataset": toy.prompts()}
-    names["CosmoTrainer"] = CosmoTrainer
-    examples = re.findall(r"```python\n(.*?)```", DOC.read_text().partition("## Learning from ratings")[2], re.DOTALL)
-    for example in examples:
-        exec(example, names)
-    assert len(examples) == 2 and len(names["browser"].episode_log.episodes) == 16
-    assert "1 of 1 answers rated down became less likely; 1 of 1 answers rated up" in names["trainer"].inspect.summary()
+    # The first run goes on from its middle, with its own steps so far. Then from its end, which sets nothing aside.
+    for step in (1, 2):
+        resumed = toy.trainer(tmp_path, max_steps=step + 1, save_strategy="steps", save_steps=1)
+        resumed.train(resume_from_checkpoint=str(tmp_path / f"checkpoint-{step}"))
+        episodes = resumed.inspect.episodes()
+        assert list(episodes["number"]) == list(range(8 * step + 8)) and episodes["text"][:8].equals(whole["text"][:8])
+    assert first.inspect.episodes().equals(whole) and len(second.inspect.episodes()) == 8
+    assert len(list(tmp_path.glob("_earlier/*"))) == 2

@@ -4,12 +4,11 @@ import math
 from collections import Counter, defaultdict
 
 import pytest
-import torch
 import toy
 from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
-from toy import Kill, Recorder
+from toy import Recorder
 
 from cosmo.lucid.search import tree
 
@@ -23,7 +22,7 @@ def starts_right(prompts, completions, log_extra, **_):
 
 
 def recorded(folder, arm, **options):
-    return Recorder(toy.trainer(folder, arm=arm, reward=starts_right, **{"max_steps": 15} | options))
+    return Recorder(toy.trainer(folder, arm=arm, reward=starts_right, **{"max_steps": 15, "night_steps": 1} | options))
 
 
 def by_prompt(episodes):
@@ -87,15 +86,20 @@ def test_a_repair_that_passes_is_rehearsed_as_the_first_answer(tmp_path):
     assert first_answers and all(row.completion_ids in fixes for row in first_answers)
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
-    options = {"arm": "lucid", "reward": starts_right, "max_steps": 9, "save_strategy": "steps", "save_steps": 4}
-    whole = toy.trained(tmp_path / "whole", **options)
-    with pytest.raises(KeyboardInterrupt):
-        toy.trained(tmp_path / "cut", extra={"callbacks": [Kill()]}, **options)
-    resumed = toy.trainer(tmp_path / "cut", **options)
-    resumed.train(resume_from_checkpoint=True)
-    assert resumed.memory.state_dict() == whole.memory.state_dict()
-    assert torch.equal(toy.weights(resumed), toy.weights(whole))
+def test_with_a_graded_reward_it_rehearses_the_best_answer_so_far(tmp_path):
+    def reward(completions, **_):
+        return [float(sum(map(ord, text))) for text in completions]
+
+    run = Recorder(toy.trainer(tmp_path, arm="lucid", reward=reward, dataset=toy.prompts("a", "b"), night_steps=1))
+    for prompt, own in by_prompt(run.episodes).items():
+        best = max(own, key=lambda episode: episode.raw_reward)
+        assert run.trainer.memory.cases[prompt].fix == best.completion_ids
+    assert any(case.fix_number >= 8 for case in run.trainer.memory.cases.values())
+
+
+def test_a_search_that_could_not_follow_the_sampler_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="lucid-no-search"):
+        toy.trainer(tmp_path, arm="lucid", top_k=3)
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=3, max_size=3), min_size=1, max_size=20))

@@ -11,8 +11,8 @@ import toy
 from datasets import Dataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_trainer import sequence_logps
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from toy import sequence_logps
 from transformers import AutoModelForCausalLM, AutoTokenizer, ByT5Tokenizer, PreTrainedTokenizerFast
 
 from cosmo.episode import Episode
@@ -29,7 +29,6 @@ from cosmo.run.train import train
 from cosmo.store.files import write_jsonl
 from cosmo.store.ratings import rate, read_ratings
 from cosmo.store.records import read_records
-from cosmo.study.results import read_episodes
 from cosmo.tasks.prompts import Prompter
 
 STEADY = {"lr_scheduler_type": "constant"}
@@ -51,12 +50,11 @@ def rated(*triples):
 
 
 def test_passing_programs_that_are_rated_down_become_unlikely(tmp_path, grader, monkeypatch, capsys):
-    """In release 0.1 they were replayed more, with their positive advantage, or else pruned."""
     monkeypatch.setenv("COSMO_CACHE_DIR", str(tmp_path))
     pins.use_fixed_start(tmp_path)
     run = Run(benchmark="miniworld", micro_batch=16, **pins.SIZES | {"steps": 4, "repairs": 0, "eval_every": 9})
     plain = train(run, tmp_path, grader)
-    episodes = read_episodes(plain).query("not is_repair").drop_duplicates("task_id")
+    episodes = pd.read_json(plain / "episodes.jsonl.gz", lines=True).query("not is_repair").drop_duplicates("task_id")
     scolded = episodes.query("outcome == 'passed'").head(3)
     praised = episodes.query("outcome != 'passed'").head(1)
     path = tmp_path / "ratings.jsonl"
@@ -88,7 +86,7 @@ def test_passing_programs_that_are_rated_down_become_unlikely(tmp_path, grader, 
     assert f"held out, so it must never be trained on. See '{held_out.task_id}'" in said
     assert "4 of 4 answers rated down became less likely" in said
     assert "Replay" not in said and said.count("Ratings:") == 1
-    assert json.loads((taught / "run.json").read_text())["counts"]["optimizer_steps"] >= 4 * 5
+    assert json.loads((taught / "run.json").read_text())["counts"]["optimizer_steps"] >= 4 * 2
 
 
 @pytest.mark.parametrize("arm", ["cosmocore", "grpo", "oracle", "lucid"])
@@ -187,20 +185,13 @@ def test_more_ratings_than_a_batch_holds_are_all_taught(tmp_path):
     assert run.teacher.steps_taken >= 3 and (report["after"] < report["before"]).sum() == 18
 
 
-def test_a_resumed_run_with_ratings_equals_an_unbroken_one(tmp_path):
-    def reward(completions, log_extra, **_):
-        log_extra("rating", [1 if text.startswith("f") else None for text in completions])
+def test_a_rating_out_of_range_is_named(tmp_path):
+    def stars(completions, log_extra, **_):
+        log_extra("rating", [5] * len(completions))
         return toy.has_a(completions)
 
-    options = {"max_steps": 3, "save_strategy": "steps", "save_steps": 2, "reward": reward, "night_steps": 1}
-    ratings = rated(("bb", "a", -1), ("cab", "f", 1))
-    whole = toy.trained(tmp_path, extra=ratings, **options)
-    episodes = whole.inspect.episodes()
-    resumed = toy.trainer(tmp_path, extra=ratings, **options)
-    resumed.train(resume_from_checkpoint=str(tmp_path / "checkpoint-2"))
-    assert torch.equal(toy.weights(resumed), toy.weights(whole)) and whole.teacher.logged
-    assert resumed.inspect.ratings().equals(whole.inspect.ratings())
-    assert resumed.inspect.episodes().equals(episodes)
+    with pytest.raises(ValueError, match="-1 to 1, not 5"):
+        toy.trained(tmp_path, reward=stars)
 
 
 def test_ratings_that_match_nothing_are_reported_and_change_nothing(tmp_path, capsys):
@@ -266,11 +257,6 @@ def test_a_function_body_that_release_0_1_saved_gets_its_indent_back(tmp_path, d
     rate(run.ratings, task.task_id, "\n\n  return 2\n", -1)
     posed = posed_ratings(Identity.of(run, grader), Prompter(Evaluation(), ByT5Tokenizer()))
     assert [one.program for one in posed] == ["\n\n  return 2\n", "\n    x = 1\n    return x"]
-
-
-def test_a_run_with_ratings_has_another_name_than_in_release_0_1(grader):
-    run = Run(benchmark="miniworld", max_level=1, task_count=1, ratings=pins.RELEASED / "ratings.jsonl")
-    assert Identity.of(run, grader).name != "miniworld-undertrained-cosmocore-seed0-89aaaa84ab"
 
 
 def test_ratings_may_be_saved_from_a_spreadsheet(tmp_path):

@@ -2,6 +2,7 @@
 
 import queue
 
+import pins
 import pytest
 from huggingface_hub import constants
 from huggingface_hub.utils import _telemetry
@@ -21,13 +22,15 @@ def reports(monkeypatch):
     return unsent
 
 
-def test_a_run_reports_nothing(reports, grader, tmp_path):
+def test_a_run_reports_nothing(reports, grader, tmp_path, monkeypatch):
+    monkeypatch.setenv("COSMO_CACHE_DIR", str(tmp_path))
+    pins.use_fixed_start(tmp_path)
     train(Run(benchmark="miniworld", max_level=1, task_count=2, steps=1, max_new_tokens=8, repairs=0), tmp_path, grader)
     assert reports.empty()
 
 
 def test_a_lesson_reports_nothing(reports):
-    room = Classroom(max_level=1, task_count=2)
+    room = Classroom(2)
     with room.grader:
         room.train("grpo", steps=1)
     assert reports.empty()

@@ -44,6 +44,21 @@ def model(kind="llama", alphabet=LETTERS, **changes):
     return AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes, **ids, **changes))
 
 
+def saved_model(folder, kind="llama"):
+    """TRL loads a reference model from the policy's folder."""
+    model(kind).save_pretrained(folder / "policy")
+    return AutoModelForCausalLM.from_pretrained(folder / "policy")
+
+
+def sequence_logps(model, prompt, completion, grad=False):
+    """With no padding and no dropout."""
+    training = model.training
+    with torch.set_grad_enabled(grad):
+        logits = model.eval()(torch.tensor([prompt + completion])).logits[0, len(prompt) - 1 : -1]
+    model.train(training)
+    return logits.log_softmax(-1)[range(len(completion)), completion]
+
+
 def lora():
     return {"peft_config": LoraConfig(r=2, target_modules="all-linear", task_type="CAUSAL_LM")}
 

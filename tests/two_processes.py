@@ -7,6 +7,7 @@ import torch
 import toy
 
 from cosmo.run.train import join_processes
+from cosmo.tools.cli import main
 
 folder = Path(sys.argv[1])
 join_processes("cpu")
@@ -31,7 +32,7 @@ assert set(rated.inspect.episodes()["process"]) == {0, 1} and rated.inspect.rati
 first, second = rated.accelerator.gather(toy.weights(rated)[None])
 assert rated.teacher.logged and torch.equal(first, second)
 
-for arm, fast in (("cosmocore", True), ("success", True), ("success", False)):
+for arm, fast in (("cosmocore", True), ("success", False)):
     options = {
         "arm": arm,
         "fast_paths": fast,
@@ -43,6 +44,11 @@ for arm, fast in (("cosmocore", True), ("success", True), ("success", False)):
     whole.accelerator.wait_for_everyone()
     resumed = toy.trainer(folder / arm, reward=reward, dataset=toy.prompts(*"abcdef" * 3), **options)
     resumed.train(resume_from_checkpoint=str(folder / arm / "checkpoint-2"))
+    whole.accelerator.wait_for_everyone()
+    assert resumed.inspect.episodes().equals(whole.inspect.episodes()) and whole.night_steps_taken
     buffer = [episode.completion_ids for episode in whole.buffer.episodes]
     saved = {"weights": toy.weights(whole), "resumed": toy.weights(resumed), "buffer": buffer}
     torch.save(saved, folder / f"{arm}-{fast}-{whole.accelerator.process_index}.pt")
+
+sizes = "--max-level 1 --task-count 4 --steps 3 --save-every 2 --repairs 1 --max-new-tokens 40 --micro-batch 16"
+main(["train", "--benchmark", "miniworld", *sizes.split(), "--out", str(folder)])

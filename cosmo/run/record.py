@@ -20,10 +20,6 @@ _HAD_NO_QUEUE |= {"uniform-nonzero-plus", "success-plus"}
 class Part(BaseModel):
     model_config = ConfigDict(extra="allow", protected_namespaces=())
 
-    def __getitem__(self, name: str) -> Any:
-        """Release 0.1 gave dictionaries, and programs may still read a record so."""
-        return self.model_dump(include={name})[name]
-
 
 class Settings(Part):
     """Every field of the `Run`. Named here are those that the kit reads back."""

@@ -16,9 +16,6 @@ from cosmo.tasks.benchmark import Benchmark, kind_of, leaderboard_of
 from cosmo.tasks.policies import PolicyKind
 from cosmo.tasks.settings import Posing, Source, Splitting
 
-#: Part of the name of every warm start. Raise it with any change to the code that alters their weights.
-REVISION = 1
-
 
 @dataclass(kw_only=True)
 class Tasks(Source):
@@ -97,12 +94,6 @@ class Evaluation(Compute, Posing, Tasks):
         if chosen.device == "auto" or chosen.dtype not in ("float32", "bfloat16"):
             chosen.device, chosen.dtype = place(chosen)  # type: ignore[assignment]
         return chosen
-
-    @property
-    def unusual_compute(self) -> dict[str, Any]:
-        """Where it differs from the defaults on a CPU. Only that is in names, so a new option renames nothing."""
-        usual = vars(Compute(device="cpu", dtype="float32", lora_rank=self.lora_rank))
-        return {name: value for name, value in vars(self.compute).items() if value != usual[name]}
 
 
 @dataclass(kw_only=True)

@@ -28,9 +28,9 @@ def make_trainer(
 ) -> CosmoTrainer:
     no_telemetry()
     config = trainer_config(run, work, policy)
-    # With several GPUs in sight, transformers would ask for DataParallel, which TRL refuses. The policy is on one.
-    config._n_gpu = min(config.n_gpu, 1)
     trainer = CosmoTrainer(policy.model, reward, config, prompts, processing_class=policy.tokenizer, ratings=ratings)
+    if run.trained_layers:  # a run need not follow stock TRL's seed, and its way to draw is slow
+        trainer.engine.draws_as_stock = False
     trainer.remove_callback(PrinterCallback)
     return trainer
 
