@@ -1,4 +1,4 @@
-"""`compare`, intervals, decoding and saved weights, with the examples in docs/commands.md."""
+"""`compare`, intervals, decoding and saved weights, with the examples in the docs."""
 
 import re
 import shutil
@@ -9,6 +9,7 @@ import pandas as pd
 import pins
 import pytest
 import toy
+from examples import block
 
 from cosmo.errors import CosmoError
 from cosmo.model import sampler
@@ -21,13 +22,11 @@ from cosmo.store.files import write_jsonl
 from cosmo.store.records import read_records
 from cosmo.tools.cli import main
 
-DOC = (Path(__file__).parents[1] / "docs" / "commands.md").read_text()
 SMALL = ["--max-level", "1", "--task-count", "4", "--max-new-tokens", "32"]
 
 
-def example(heading):
-    block = re.search(rf"## {heading}\n\n```sh\n(.*?)```", DOC, re.DOTALL)[1]
-    return [line.split()[1:] for line in block.splitlines()]
+def example(page, holding):
+    return [line.split()[1:] for line in block(page, "sh", holding).splitlines()]
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +42,7 @@ def compare(first, second, **options):
 
 
 def test_evaluate_twice_and_compare(capsys):
-    *evaluations, comparison = example("Comparing two files of samples")
+    *evaluations, comparison = example("docs/grading.md", "cosmo compare")
     for command in evaluations:
         main([*command, *SMALL, "--weights", str(pins.WEIGHTS.parent)])
     printed = capsys.readouterr().out
@@ -132,7 +131,7 @@ def test_a_problems_endings_count_once():
 
 def test_the_tiny_policy_goes_on_from_a_run(capsys, grader):
     small = [*SMALL, "--steps", "1", "--repairs", "0", "--learning-rate", "0.01", "--arm", "oracle"]
-    first, second = example("Going on from saved weights")
+    first, second = example("docs/own-model.md", "first/runs")
     main([*first, *small, "--weights", str(pins.WEIGHTS), "--start", "misled"])  # which spares a warm-up
     (earlier,) = Path().glob("first/runs/*")
     main([*(str(earlier) if word == "first/runs/*" else word for word in second), *small, "--seed", "0"])
