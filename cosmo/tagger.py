@@ -12,7 +12,7 @@ from cosmo.outcomes import OUTCOMES, VALENCE
 SIGNALS = len(OUTCOMES) + 3
 WINDOW, BATCH = 512, 64  # it trains on batches from the latest episodes
 TOLERANCE = 0.04  # it learns until no new episode's tag is further than this from its target...
-MOST_UPDATES = 5000  # ...but no longer than this in one step
+MOST_UPDATES = 2000  # ...but no longer than this in one step
 
 
 def targets(episode: Episode) -> tuple[float, float]:
@@ -23,6 +23,11 @@ def targets(episode: Episode) -> tuple[float, float]:
 def signals(episode: Episode) -> list[float]:
     """What execution showed: the outcome, the reward, and how far that lay from the group's mean."""
     return [*(float(episode.outcome == outcome) for outcome in OUTCOMES), episode.reward, episode.td, abs(episode.td)]
+
+
+def _in_range(outputs: Tensor) -> Tensor:
+    """By clamping. Most targets lie on a bound, which tanh and sigmoid never reach."""
+    return outputs.clamp(torch.tensor([-1.0, 0.0]), torch.ones(2))
 
 
 class Tagger:
@@ -71,20 +76,19 @@ class Tagger:
             metrics[f"{name}_arousal_error"] = (guess[:, 1] - wanted[:, 1]).abs().mean().item()
         return metrics
 
-    def _logits(self, inputs: Tensor) -> Tensor:
+    def _outputs(self, inputs: Tensor) -> Tensor:
         return torch.stack([self.nets[0](inputs), self.nets[1](inputs[:, :-SIGNALS])])
 
     @torch.no_grad()
     def _predict(self, inputs: Tensor) -> Tensor:
-        logits = self._logits(inputs)
-        return torch.stack([torch.tanh(logits[..., 0] / 2), torch.sigmoid(logits[..., 1])], dim=-1)
+        return _in_range(self._outputs(inputs))
 
     @torch.enable_grad()
     def _learn(self, batch: Tensor) -> None:
-        """By cross-entropy, since tanh(x/2) = 2 sigmoid(x) - 1. A squared error would stall on a saturated head."""
-        wanted = torch.stack([(batch[:, -2] + 1) / 2, batch[:, -1]], dim=-1).expand(2, -1, -1)
+        outputs, wanted = self._outputs(batch[:, :-2]), batch[:, -2:]
+        errors = (outputs - wanted).where(_in_range(outputs) != wanted, 0.0)  # past a target's own bound is no error
         self.optimizer.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(self._logits(batch[:, :-2]), wanted).backward()
+        errors.square().mean().backward()
         self.optimizer.step()
 
     def state_dict(self) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from cosmo.run.starts import load_policy
 from cosmo.run.train import train
 from cosmo.store import episode_log
 from cosmo.store.ratings import read_ratings
+from cosmo.tagger import targets
 from cosmo.tasks.benchmark import Benchmark
 
 TINY = Run(benchmark="miniworld", max_level=1, task_count=6, steps=4, repairs=2, prompts_per_step=2, max_new_tokens=48)
@@ -86,6 +87,7 @@ def test_a_checkpoint_resumes_with_all_that_it_held(tmp_path, monkeypatch, state
         assert all(now[name] == then[name] for name in set(Episode.__slots__) & set(then) - {"partner"})
         assert bool(now["partner"]) == bool(then["partner"])
     assert trainer.night_steps_taken > stored["night_steps_taken"]
+    assert all((one.valence, one.arousal) == pytest.approx(targets(one), abs=0.0401) for one in trainer.new_episodes)
 
 
 def test_an_episode_log_opens():
