@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from verdicts import assert_outcomes
 
 from cosmo.errors import CosmoError, Unavailable
 from cosmo.grading import grader as grading
@@ -71,11 +72,16 @@ def test_anything_else_is_not_run(listed, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_an_invented_method_is_still_an_undefined_name():
-    assert [refusal(f"result = orders.{name}()", ["orders"])["outcome"] for name in ("merge", "collect")] == [
-        "undefined_name",
-        "runtime_error",
+def test_a_refused_program_fails_only_if_it_is_plainly_broken(listed):
+    task = make_task("tune", 0)
+    table = task.pipeline.domain.table
+    rows = [
+        (f"result = {table}.merge()", "undefined_name"),
+        (f"result = {table}.select(id)", "runtime_error"),
+        (f"result = {table}.cache()", "unscored"),
+        (f"for _ in [0]:\n    {task.reference}", "unscored"),
     ]
+    assert_outcomes(listed, [(task, *row) for row in rows])
 
 
 def test_a_slow_program_is_stopped_and_the_next_one_runs(listed, monkeypatch):

@@ -8,7 +8,7 @@ from cosmo.errors import Unavailable
 from cosmo.grading.extract import parse
 from cosmo.grading.jail import Job, Reply
 from cosmo.grading.progress import Progress
-from cosmo.grading.sandbox import Sandbox, check_runnable, require_spark
+from cosmo.grading.sandbox import ALLOW_LIST, Sandbox, check_runnable, require_spark
 
 UNSCORED = "unscored"  # the outcome of a program that no engine here can run. It is in no score
 SPARK_SECONDS = 30.0
@@ -55,6 +55,10 @@ class Referee:
         """In place of an error that may be the engine's, Spark's reply, or one that leaves the program unscored."""
         if self.engine == "sail" and _may_be_gap(job, _error_of(reply)):
             reply = self._ask(job) or self._unscored(reply["error"])
+        if self.walls == ALLOW_LIST and reply.get("outcome") == "runtime_error" and "allow-list" in reply["error"]:
+            # It admits every sound line in the generator's style, but another style may be sound too.
+            is_own_style = _is_agreed(job["code"]) and "\n" not in job["code"].strip()
+            return reply if is_own_style else reply | {"outcome": UNSCORED}
         if _ON_NO_ENGINE.search(_error_of(reply)):
             return {"outcome": UNSCORED, "error": f"no engine here can run this: {_error_of(reply)}"}
         return reply
