@@ -39,7 +39,8 @@ class Episode:
     def from_dict(cls, stored: dict[str, Any]) -> "Episode":
         """The reverse of `asdict`. Earlier checkpoints also hold `ref_logps`, which are now computed when needed."""
         fields = {name: value for name, value in stored.items() if name != "ref_logps"}
-        return cls(**fields | {"partner": stored["partner"] and cls.from_dict(stored["partner"])})
+        fields["partner"] = stored["partner"] and cls.from_dict(stored["partner"])
+        return cls(**fields)
 
     @property
     def succeeded(self) -> bool:

@@ -162,7 +162,8 @@ class CosmoTrainer(GRPOTrainer):
         try:
             return self._stock_loss(model, batch, scores)
         finally:
-            vars(self).update(daytime)
+            for name, value in daytime.items():
+                setattr(self, name, value)
 
     # The rest fits those four into TRL. First, what it does by day.
 
@@ -328,7 +329,7 @@ class _Hooks(TrainerCallback):
     def __init__(self, trainer: CosmoTrainer) -> None:
         self.trainer = trainer
 
-    def on_train_begin(self, args: CosmoConfig, state: TrainerState, *_: object, **__: object) -> None:
+    def on_train_begin(self, args: CosmoConfig, state: TrainerState, control: object, **unused: object) -> None:
         self.trainer.new_episodes = []
         self.trainer.teacher.begin()
         # TRL does not save its sampler's generator, so on resuming it is taken through the finished epochs.
@@ -336,5 +337,5 @@ class _Hooks(TrainerCallback):
             for _ in range(int(state.epoch or 0)):
                 next(iter(self.trainer._prompt_sampler))
 
-    def on_optimizer_step(self, *_: object, **__: object) -> None:
+    def on_optimizer_step(self, *args: object, **unused: object) -> None:
         self.trainer._dream()

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from functools import cache
 
 import pytest
 import toy
@@ -21,8 +22,14 @@ def starts_right(prompts, completions, log_extra, **_):
     return list(map(float, passed))
 
 
-def recorded(folder, arm, **options):
-    return Recorder(toy.trainer(folder, arm=arm, reward=starts_right, **{"max_steps": 15, "night_steps": 1} | options))
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    @cache
+    def run(arm, fast=True):
+        options = {"arm": arm, "fast_paths": fast, "max_steps": 15, "night_steps": 1}
+        return Recorder(toy.trainer(tmp_path_factory.mktemp(arm), reward=starts_right, **options))
+
+    return run
 
 
 def by_prompt(episodes):
@@ -44,24 +51,24 @@ def repeats(episodes):
 
 
 @pytest.mark.parametrize("fast", [True, False])
-def test_the_search_never_grades_a_known_failure_again(tmp_path, fast):
-    searching = recorded(tmp_path, "lucid", fast_paths=fast).episodes
+def test_the_search_never_grades_a_known_failure_again(recorded, fast):
+    searching = (recorded("lucid") if fast else recorded("lucid", fast=False)).episodes
     assert len(searching) == 15 * 8 and repeats(searching) == 0
     assert not any(episode.branched for own in by_prompt(searching).values() for episode in own[:4])
-    assert repeats(recorded(tmp_path, "lucid-no-search", fast_paths=fast).episodes) > 0
+    assert repeats(recorded("lucid-no-search").episodes) > 0
 
 
-def test_solved_tasks_give_their_turns_to_unsolved_ones(tmp_path):
+def test_solved_tasks_give_their_turns_to_unsolved_ones(recorded):
     def unsolvable_share(arm):
-        counts = {prompt: len(own) for prompt, own in by_prompt(recorded(tmp_path, arm).episodes).items()}
+        counts = {prompt: len(own) for prompt, own in by_prompt(recorded(arm).episodes).items()}
         return (counts["cab"] + counts["eb"]) / sum(counts.values())
 
     assert unsolvable_share("lucid-no-focus") == 1 / 3
     assert unsolvable_share("lucid") > 0.5
 
 
-def test_the_nights_rehearse_its_own_passes_and_nothing_else(tmp_path):
-    run = recorded(tmp_path, "lucid")
+def test_the_nights_rehearse_its_own_passes_and_nothing_else(recorded):
+    run = recorded("lucid")
     passes = {
         (prompt, tuple(e.completion_ids)) for prompt, own in by_prompt(run.episodes).items() for e in own if e.succeeded
     }
@@ -71,7 +78,7 @@ def test_the_nights_rehearse_its_own_passes_and_nothing_else(tmp_path):
         assert {row.replay_advantage for row in rows} == {1}
     assert {prompt for prompt in nights if prompt in ANSWERS} == {prompt for prompt, _ in passes} != set()
     assert any(prompt.endswith("ff") for prompt in nights)
-    assert set(by_prompt(recorded(tmp_path, "lucid-no-repairs").nights)) <= set(ANSWERS)
+    assert set(by_prompt(recorded("lucid-no-repairs").nights)) <= set(ANSWERS)
 
 
 def test_a_repair_that_passes_is_rehearsed_as_the_first_answer(tmp_path):

@@ -86,7 +86,7 @@ def noisy_sampler(prompts, trainer):
     return {"prompt_ids": ids, "completion_ids": [row.ids for row in written], "logprobs": logps}
 
 
-def plain_night_loss(model, reference, rows, options, as_vllm):
+def plain_night_loss(model, reference, rows, options, as_vllm, masked):
     """The method's loss as docs/method.md gives it, a row at a time, with no part of TRL or of the kit."""
     loss = 0
     for row in rows:
@@ -95,6 +95,7 @@ def plain_night_loss(model, reference, rows, options, as_vllm):
         weight = row.advantage * (ratio if row.advantage < 0 else 1)
         if row.advantage < 0 and (then - logps).mean() > options.get("off_policy_mask_threshold", math.inf):
             weight = 0
+            masked.append(row)
         if as_vllm:
             weight *= math.exp(sum(0.1 * (token % 3) for token in row.completion_ids))
         loss -= weight * logps.sum()
@@ -124,7 +125,7 @@ SYNCED = {"sync_ref_model": True, "ref_model_sync_steps": 1}
 def test_each_nights_gradient_is_that_of_a_plain_reference(tmp_path, kind, options):
     def learn_from(rows):
         weights = [weight for weight in run.model.parameters() if weight.requires_grad]
-        loss = plain_night_loss(run.model, run.ref_model or toy.model(), rows, options, kind == "vllm")
+        loss = plain_night_loss(run.model, run.ref_model or toy.model(), rows, options, kind == "vllm", masked)
         expected = torch.autograd.grad(loss, weights)
         if learn(rows):
             torch.testing.assert_close([weight.grad for weight in weights], list(expected), atol=2e-5, rtol=1e-3)
@@ -137,9 +138,10 @@ def test_each_nights_gradient_is_that_of_a_plain_reference(tmp_path, kind, optio
     if kind == "vllm":
         run.use_vllm, run.vllm_generation = True, SimpleNamespace(sync_weights=lambda: None)
         run._last_loaded_step = -1
-    checked, learn, run._learn_from = [], run._learn_from, learn_from
+    checked, masked, learn, run._learn_from = [], [], run._learn_from, learn_from
     run.train()
     assert len(checked) >= 7 and min(toy.logged(run, "cosmo/replay_weight")) < 0.8
+    assert bool(masked) == ("off_policy_mask_threshold" in options)
 
 
 def test_episodes_hold_the_log_probabilities_that_they_were_written_with(tmp_path):

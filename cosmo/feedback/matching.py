@@ -44,7 +44,7 @@ def match(ratings: RatingsLike | None, train_dataset: Iterable[Row], eval_datase
 def _rows(data: Datasets) -> Iterator[Row]:
     """Of a dataset, or a dict of them. A streamed one may have no end, so it gives none."""
     for dataset in data.values() if isinstance(data, dict) else [data]:
-        if isinstance(dataset, Sized):
+        if dataset is not None and hasattr(dataset, "__len__"):
             yield from dataset
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from accelerate.utils import send_to_device
+from transformers import PreTrainedTokenizerBase
 
 from cosmo.episode import Episode
 from cosmo.model.batches import night_batch, unpad
@@ -24,7 +25,9 @@ def log_probability(spellings: list[Episode]) -> float:
 class Speller:
     def __init__(self, trainer: "CosmoTrainer") -> None:
         self.trainer = trainer
-        self.tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
+        self.tokenizer: PreTrainedTokenizerBase = getattr(
+            trainer.processing_class, "tokenizer", trainer.processing_class
+        )
         self.stops = trainer.args.stop_strings or []
 
     def decode(self, ids: list[int]) -> str:
