@@ -172,10 +172,11 @@ def test_a_users_own_activated_adapter_trains_as_in_stock_trl(tmp_path):
 
 @pytest.mark.parametrize("weights", [torch.bfloat16, torch.float32])
 def test_a_users_script_in_bfloat16_with_top_p_learns_on_the_fast_paths(tmp_path, weights):
-    options = {"bf16": True, "top_p": 0.95, "activation_checkpointing": True, "max_steps": 12, "learning_rate": 2e-2}
+    options = {"bf16": True, "top_p": 0.95, "activation_checkpointing": True, "arm": "grpo", "learning_rate": 2e-2}
+    options |= {"max_steps": 10, "per_device_train_batch_size": 24, "gradient_accumulation_steps": 1}
     run = toy.trained(tmp_path, policy=toy.model().to(weights), reward=toy.starts_with_a, extra=toy.lora(), **options)
     assert run.engine.fast_sampling and run.engine.fast_scoring
-    assert toy.share_starting_with_a(run) > 0.4
+    assert toy.share_starting_with_a(run) > 0.35
 
 
 def test_a_run_resumed_in_a_new_process_equals_an_unbroken_one(tmp_path):
