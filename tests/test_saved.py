@@ -80,7 +80,8 @@ def test_a_runs_adapter_behaves_as_trained_in_stock_tools(small, grader, monkeyp
     """By the command in docs/speed.md, with the flag that once made an adapter which they could not use."""
     save_base()
     command = block("docs/speed.md", "sh", "--trained-layers").replace("\\\n", " ").split()[1:]
-    own = ["--model", "base", "--dtype", "float32", "--finish", "0", "--trained-layers", "2", "--arm", "oracle", "--learning-rate", "0.03"]
+    own = ["--model", "base", "--dtype", "float32", "--finish", "0", "--trained-layers", "2"]
+    own += ["--arm", "oracle", "--learning-rate", "0.03"]
     main([*command, *small, *own, "--prompts-per-step", "1", "--micro-batch", "4", "--adapter", "activated"])
     (run,) = (path.resolve() for path in Path().glob("results/train/runs/*"))
     ours, untrained = (greedy(load_policy(Evaluation(model=str(given)), grader)) for given in (run, "base"))
