@@ -41,7 +41,7 @@ def page(tmp_path):
             server.terminate()
 
 
-def test_each_widget_answers(page, tmp_path):
+def test_each_widget_answers_and_a_saved_lesson_shows_its_answers(page, tmp_path):
     expect.set_options(timeout=120_000)
     expect(page.locator(".jp-StatusBar-Widget, #jp-bottom-panel").first).to_contain_text("Idle")
     page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
@@ -74,3 +74,7 @@ def test_each_widget_answers(page, tmp_path):
     run(solution)
     expect(playground).to_contain_text("passed")
     expect(playground).to_contain_text("Yours")
+
+    page.evaluate("window.jupyterapp.commands.execute('docmanager:open', {path: 'course/0_scolding.ipynb'})")
+    expect(page.locator(".cosmo-answer").first).to_be_visible()
+    expect(page.locator(".cosmo-still:visible").first).to_contain_text("Scold")

@@ -15,7 +15,8 @@ from cosmo.explore import markup
 _VIEW = "application/vnd.jupyter.widget-view+json"
 _CAPTION = "A picture of the widget as it was last left. Run this cell to use it."
 _CONTROL = "border: 1px solid #999999; border-radius: 3px; padding: 1px 8px"
-_HIDE_THE_DEAD = ".jp-OutputArea-child:has(+ * .cosmo-still):not(:has(.cosmo-live)) { display: none }"
+# Where the dead widget was left out of the saved notebook, what comes before the picture may be an answer.
+_HIDE_THE_DEAD = ".jp-OutputArea-child:has(+ * .cosmo-still):not(:has(.cosmo-live, .cosmo-answer)) { display: none }"
 _MOST_OPTIONS = 6  # of a list
 
 

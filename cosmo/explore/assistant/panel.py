@@ -90,7 +90,8 @@ class Buttons(WithStill):
 def tries(answer: Answer) -> str:
     cards = [_card(number, one) for number, one in enumerate(answer.tries, 1)]
     request = markup.card({"Request": markup.code(answer.question.request)})
-    return f'<div class="tex2jax_ignore">{request}{"".join(cards)}</div>'  # or $ signs would be read as mathematics
+    classes = "cosmo-answer tex2jax_ignore"  # without the second, $ signs would be read as mathematics
+    return f'<div class="{classes}">{request}{"".join(cards)}</div>'
 
 
 def _card(number: int, answer: Answer) -> str:
