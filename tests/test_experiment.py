@@ -112,7 +112,8 @@ def test_a_start_that_the_profile_lacks_takes_the_sizes_of_its_own_kind(planned)
     assert large == Run(benchmark="miniworld", model="my-model", arm="uniform")
 
 
-def test_own_tasks_and_model(planned):
+def test_own_tasks_and_model(planned, data):
+    shutil.copy(data / "tasks.jsonl", ".")
     runs = planned(lambda: exec(OWN_TASKS, {"cosmo": cosmo}))
     assert len(runs) == 12 and {run.fold for run in runs} == {0, 1}
     assert {(run.tasks, run.model, run.steps, run.finish) for run in runs} == {

@@ -137,5 +137,8 @@ def _work(name: str, run: Run, out: Path, cores: int) -> None:
     from cosmo.run.train import train
 
     os.environ["COSMO_CORES"] = str(cores)
+    grader = shared_grader(run.engine, run.python)
     # Its last scores take about a fifth of a run.
-    train(run, out, shared_grader(run.engine, run.python), lambda step: _progress.put((name, 0.8 * step / run.steps)))
+    made = train(run, out, grader, lambda step: _progress.put((name, 0.8 * step / run.steps)))
+    if made.name != name:
+        raise CosmoError("The code has changed since it was imported here. Restart the kernel or the command.")
