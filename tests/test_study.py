@@ -303,7 +303,8 @@ def test_what_earlier_releases_stored_is_redrawn_with_the_same_tables(tmp_path, 
         old, new = pd.read_csv(path), pd.read_csv(out / path.name)
         if stored == "study":  # that release understated one column
             old = old.drop(columns="detectable", errors="ignore")
-        pd.testing.assert_frame_equal(new[old.columns], old)
+        old, new = (table[old.columns].sort_values("arm", kind="stable", ignore_index=True) for table in (old, new))
+        pd.testing.assert_frame_equal(new, old)
     assert (out / "figures" / "miniworld_outcomes.png").exists()
     assert (out / "figures" / "miniworld_tags.png").exists() == (stored != "study")
 

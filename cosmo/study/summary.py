@@ -118,7 +118,7 @@ def effect_table(effects: pd.DataFrame) -> pd.DataFrame:
     lines = []
     for _, row in effects.iterrows():
         paper = row.get("paper", math.nan)
-        bounded = math.isfinite(row["ci_low"] + row["ci_high"])
+        bounded = math.isfinite(row["ci_low"]) and math.isfinite(row["ci_high"])
         interval = f"{_signed(row['ci_low'], paper)} to {_signed(row['ci_high'], paper)}" if bounded else "unbounded"
         line = row[names].to_dict() | {"paper": _signed(paper), "improvement": _signed(row["estimate"], paper)}
         line |= {"95% interval": interval if row["n"] else "-", "n": _count(row)}

@@ -55,7 +55,7 @@ def counted(improvement: float, things: str, beside: float = math.nan) -> str:
 
 def span(low: float, high: float, better: str = "fewer", worse: str = "more", beside: float = math.nan) -> str:
     """A range of improvements, such as '1% to 13% fewer', '5% to 8% more' or '3% more to 15% fewer'."""
-    if not math.isfinite(low + high):
+    if not (math.isfinite(low) and math.isfinite(high)):
         return "unbounded"
     first, last = (change(end, better, worse, beside) for end in ((high, low) if high < 0 else (low, high)))
     if first == last:
