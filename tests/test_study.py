@@ -151,7 +151,8 @@ def test_a_users_arm_is_compared_and_judged_and_their_words_stay_text(finished):
     compared, claims = (pd.read_csv(finished[0] / f"{name}.csv") for name in ("comparisons", "claims"))
     assert set(compared.query("arm == 'longest_first' and baseline == 'uniform'")["question"]) == {"length", "own arm"}
     own = claims.query("arm == 'longest_first'")  # it has no Dream Queue, so an empty one is no reason not to judge it
-    assert len(own) == 4 and not own["reason"].fillna("").str.contains("Dream Queue").any()
+    assert set(own["claim"]) == {"hallucination", "self_correction"}
+    assert not own["reason"].fillna("").str.contains("Dream Queue").any()
     assert "Does &lt;u&gt;length&lt;/u&gt; matter?" in (finished[0] / "report.html").read_text()
 
 

@@ -36,8 +36,9 @@ def memory_gb(run: Run) -> float:
     if not run.model:
         return 1.0 + engine
     weights = sum(path.stat().st_size for path in model_folder(run.model).glob("*.safetensors")) / 2**30
-    if run.trained_layers:  # it keeps prompts, and no gradient passes through one
-        return 1.25 + machine.prompt_cache_gb() + engine + weights * (2 + run.micro_batch * run.max_new_tokens / 1024)
+    if run.trained_layers:  # it keeps what the layers below those compute for prompts
+        learning = 0.6 * run.trained_layers + run.micro_batch * run.max_new_tokens / 1024
+        return 1.25 + machine.prompt_cache_gb() + engine + weights * (2 + learning)
     return 1.5 + engine + weights * (4 + run.micro_batch)
 
 
