@@ -1,5 +1,7 @@
 """A model small enough to train in a test, and tasks to go with it."""
 
+import gc
+
 import torch
 from datasets import Dataset
 from peft import LoraConfig
@@ -9,6 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 from cosmo import CosmoConfig, CosmoTrainer
 from cosmo.model import sampler
 
+gc.freeze()  # each `train()` collects garbage, and going over all that has been imported takes longer than its steps
 LETTERS = "abcdef"
 OPTIONS = {
     "max_steps": 4,
