@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import replace
 
+import examples
 import pytest
 
 from cosmo.errors import CosmoError
@@ -94,6 +95,11 @@ def test_rated_episodes_are_marked_counted_and_found_by_a_new_browser(run, tmp_p
         assert all(line.startswith(mark) for line, _ in browser.listed.options)
     browser.buttons[2].click()
     assert "1 (1 up, 0 down)" in browser.saved.value and "No episode" in browser.detail.value
+
+
+def test_the_manuals_rating_is_read(run, tmp_path):
+    (tmp_path / "ratings.jsonl").write_text(examples.block("docs/teaching.md", "json", "rating"))
+    assert "1 (0 up, 1 down)" in EpisodeBrowser(run, tmp_path / "ratings.jsonl").saved.value
 
 
 def test_the_sliders_begin_at_the_runs_own_fates_and_move_the_queue(run):
