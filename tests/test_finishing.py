@@ -154,7 +154,7 @@ def test_the_oracle_learns_answers_that_it_would_never_sample(tmp_path):
 
     run = toy.trained(tmp_path, arm="oracle", reward=never_pleased, max_steps=8)
     assert toy.share_starting_with_a(run) > 0.6 and (len(run.replayed), run.night_steps_taken) == (3 * 8, 24)
-    with pytest.raises(CosmoError, match="needs .* reference"):
+    with pytest.raises(CosmoError, match=r"needs .* reference"):
         toy.trained(tmp_path, arm="oracle")
 
 

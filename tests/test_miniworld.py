@@ -30,12 +30,6 @@ SIMPLE = {task.pipeline.families[0]: task for task in make_tasks("tune", 70, max
 
 
 @pytest.fixture(scope="module")
-def grader(cache):
-    with Grader(rechecks=0) as sail_alone:
-        yield sail_alone
-
-
-@pytest.fixture(scope="module")
 def spark(cache):
     if not shutil.which("java"):
         pytest.skip("Apache Spark needs Java")

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 
 from cosmo.errors import CosmoError
-from cosmo.grading.grader import Grader
 from cosmo.store.records import read_records
 from cosmo.tasks import TableTask, load_tasks
 
@@ -27,12 +26,6 @@ def folder(tmp_path_factory):
     (folder / "orders.csv").write_text(ORDERS)
     (folder / "totals.csv").write_text("total,region\n5,south\n17.5,nörth\n1,\n")
     return folder
-
-
-@pytest.fixture(scope="module")
-def grader(cache):
-    with Grader(rechecks=0) as own:  # asking Spark about each wrong table would take most of the time
-        yield own
 
 
 def job(folder, library="pandas", file="orders.csv", **fields):

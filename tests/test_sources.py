@@ -12,6 +12,7 @@ from cosmo.run.identity import Identity
 from cosmo.run.settings import Evaluation, Run, Tasks
 from cosmo.tasks import sources
 from cosmo.tasks.benchmark import Benchmark
+from cosmo.tools.cli import main
 
 
 @pytest.fixture
@@ -90,10 +91,12 @@ def test_real_bigcodebench_tasks(grader):
     assert not any(g.verdict.passed for g in grader.grade(selection.tasks, ["    return None\n"] * 6))
 
 
-def test_doctor(cosmo, tmp_path):
-    done = cosmo("doctor", env={"JAVA_HOME": str(tmp_path)})
-    status = {line[8:28].strip(): line[:8].strip() for line in done.stdout.splitlines()}
-    assert done.returncode == 0 and status["engine: spark"] == "missing" and "Install Java" in done.stdout
-    assert {status[name] for name in ("isolation", "python grader", "test libraries", "engine: sail", "device")} == {
-        "ok"
-    }
+def test_doctor(monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(SystemExit) as ended:
+        main(["doctor"])
+    printed = capsys.readouterr().out
+    status = {line[8:28].strip(): line[:8].strip() for line in printed.splitlines()}
+    assert ended.value.code == 0 and status["engine: spark"] == "missing" and "Install Java" in printed
+    for name in ("isolation", "python grader", "test libraries", "engine: sail", "device"):
+        assert status[name] == "ok"

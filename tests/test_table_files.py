@@ -17,8 +17,7 @@ from cosmo.grading.jail.tables import from_pandas, to_pandas
 from cosmo.tasks.data_files import data_file
 from cosmo.tasks.table_columns import Column, columns_of, expected_columns
 from cosmo.tasks.table_files import input_table
-from cosmo.tasks.table_match import mismatch
-from cosmo.tasks.table_order import sort_keys
+from cosmo.tasks.table_match import mismatch, sort_keys
 
 
 @pytest.fixture(scope="module")
@@ -199,6 +198,7 @@ DAY = pd.Timestamp("2025-03-01")
         (np.array([1.0, -2.5, np.nan]), np.array([1.0, 2.5, np.nan])),
         ([np.int64(1), np.str_("a"), Decimal("1.10")], [1, "a", 1.2]),
         ([DAY, dt.date(2025, 3, 2), pd.Timedelta(days=1)], [DAY]),
+        ([DAY, pd.NaT], [DAY, DAY]),
         (np.float32(0.1), np.float32(0.1001)),
         (Decimal("12345678901234.56"), Decimal("12345678901234.55")),
         (40000000.37, 40000000.35),

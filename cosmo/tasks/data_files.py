@@ -5,12 +5,13 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
-from cosmo.errors import CosmoError
+from cosmo.errors import CosmoError, require
 from cosmo.store.files import digest
 
-MAX_FILES_IN_FOLDER = 10_000
+MAX_FILES = 10_000  # in a folder
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ def data_file(named: str | Path, folder: Path, secrets: Iterable[Path] = ()) -> 
     for secret in secrets:
         if secret.resolve().is_relative_to(path):
             raise CosmoError(f"naming {named} as data would let programs read {secret.name}, which gives answers away")
-    parts = _files_in(path) if path.is_dir() else [path]
+    parts = sorted(islice(filter(Path.is_file, path.rglob("*")), MAX_FILES + 1)) if path.is_dir() else [path]
+    require(len(parts) <= MAX_FILES, f"{path} holds more than the limit of {MAX_FILES:,} files. Name fewer")
     try:
         checksum = digest([[part.relative_to(path).as_posix(), _checksum(part, _stamp(part))] for part in parts])
     except OSError as error:
@@ -39,22 +41,12 @@ def data_file(named: str | Path, folder: Path, secrets: Iterable[Path] = ()) -> 
     return DataFile(name, str(path), checksum, sum(part.stat().st_size for part in parts))
 
 
-def _files_in(folder: Path) -> list[Path]:
-    found = []
-    for path in folder.rglob("*"):
-        if path.is_file():
-            found.append(path)
-        if len(found) > MAX_FILES_IN_FOLDER:
-            raise CosmoError(f"{folder} holds more than the limit of {MAX_FILES_IN_FOLDER:,} files. Name fewer")
-    return sorted(found)
-
-
 def _stamp(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_ctime_ns
 
 
-@lru_cache(maxsize=2 * MAX_FILES_IN_FOLDER)  # many tasks may name one file
+@lru_cache(maxsize=2 * MAX_FILES)  # many tasks may name one file
 def _checksum(path: Path, stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

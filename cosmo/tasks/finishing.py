@@ -90,10 +90,8 @@ def parse_id(task_id: str) -> tuple[str, int]:
 
 
 class FinishingPrompter(Prompter):
-    @property
-    def stop_strings(self) -> tuple[str, ...]:
-        """The function's end is the answer's: any line that is not indented."""
-        return tuple(f"\n{start}" for start in ("```", *string.ascii_letters, *"_@#"))
+    # The function's end is the answer's: any line that is not indented.
+    stop_strings = tuple(f"\n{start}" for start in ("```", *string.ascii_letters, *"_@#"))
 
     def prompt(self, task: Ending, failure: Failure | None = None) -> str:
         request, given = "Complete the Python function." if self.chat else "", task.given

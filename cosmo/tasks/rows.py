@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 from typing import Any
 
-Cells = list[Any]
+Cells = list[Any]  # a table may hold values of any type
 _NUMBERS = (int, float, Decimal)  # by their exact type, since True is no number
 
 

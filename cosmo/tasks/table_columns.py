@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
 
 import pandas as pd
 
 from cosmo.errors import require
-from cosmo.grading.jail import tables
+from cosmo.grading.jail import Reply, tables
 from cosmo.store.literals import literal
 from cosmo.tasks.data_files import DataFile
+from cosmo.tasks.rows import Cells
 from cosmo.tasks.table_cells import ENGLISH, EUROPEAN, MISSING, PLAIN, Notation
 from cosmo.tasks.table_files import read_table
 
@@ -25,11 +25,11 @@ _DATES = [
 @dataclass(frozen=True)
 class Column:
     name: str  # '' for the labels of a pandas index that has no name
-    values: list[Any]  # as JSON holds them, or Decimals
+    values: Cells  # as JSON holds them, or Decimals
     kind: str = ""  # 'decimal', 'duration' or 'time'
     notation: Notation | None = None  # of a CSV file's column, whose values are all text
 
-    def beside(self, wanted: "Column") -> tuple[list[Any], list[Any]]:
+    def beside(self, wanted: "Column") -> tuple[Cells, Cells]:
         """Its values, and the wanted ones. A CSV file has no types, so its cells are read as what this column holds."""
         if not wanted.notation:
             return self.values, wanted.values
@@ -76,7 +76,7 @@ def _dates(cells: set[str]) -> dict[str, str]:
     return readings[0] if len(readings) == 1 else {}
 
 
-def columns_of(reply: dict[str, Any]) -> list[Column]:
+def columns_of(reply: Reply) -> list[Column]:
     columns = []
     for place, (name, kind) in enumerate(zip(reply["columns"], reply["kinds"], strict=True)):
         values = [row[place] for row in reply["rows"]]

@@ -1,12 +1,10 @@
 """Running one PySpark program. The rows go back to the grader: the expected ones never come here."""
 
-import datetime
 import decimal
 import os
 import re
 import traceback
 from collections.abc import Callable
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -93,11 +91,7 @@ def _loaded(spark: SparkSession, job: Job, checksum: str) -> DataFrame:
     return spark.read.parquet(copy)
 
 
-def _frame(spark: SparkSession, table: dict[str, Any]) -> DataFrame:
-    arrays = {}
-    for index, (name, kind) in enumerate(table["columns"].items()):
-        values = [row[index] for row in table["rows"]]
-        if kind == "date":
-            values = [value and datetime.date.fromisoformat(value) for value in values]
-        arrays[name] = pa.array(values, _TYPES[kind])
+def _frame(spark: SparkSession, table: Job) -> DataFrame:
+    columns = enumerate(table["columns"].items())
+    arrays = {name: pa.array([row[at] for row in table["rows"]]).cast(_TYPES[kind]) for at, (name, kind) in columns}
     return DataFrame(LocalRelation(pa.table(arrays)), spark)

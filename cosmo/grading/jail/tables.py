@@ -94,7 +94,7 @@ def most_rows(columns: int) -> int:
     return MAX_CELLS // max(columns, 1)
 
 
-def as_reply(names: list[str], columns: list[list[Any]]) -> Reply:
+def as_reply(names: list[str], columns: list[list[object]]) -> Reply:
     """`cut` says that the result is over the limits, so that these are only its first rows."""
     cut = bool(columns) and len(columns[0]) > most_rows(len(columns))
     columns = [column[:FIRST_ROWS] for column in columns] if cut else columns
@@ -118,6 +118,8 @@ def plain(value: object) -> Any:
     if isinstance(value, str):
         return _time_in(value) if _TIME.fullmatch(value) else value
     if isinstance(value, datetime.datetime):
+        if value != value:  # pandas' missing time, inside a list or a mapping
+            return None
         in_utc = value.astimezone(datetime.timezone.utc) if value.tzinfo else value
         return str(in_utc.replace(tzinfo=None)).removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):
@@ -133,7 +135,7 @@ def plain(value: object) -> Any:
     return plain(value.tolist()) if hasattr(value, "tolist") else str(value)  # numpy's numbers and arrays have it
 
 
-def in_order(items: list[Any]) -> list[Any]:
+def in_order(items: list[object]) -> list[object]:
     return sorted(items, key=lambda item: (0, item) if isinstance(item, int | float) else (1, str(item)))
 
 

@@ -61,8 +61,7 @@ def with_drift(drawn: Iterator[Example], share: float, seed: int) -> Iterator[Ex
 
 def _planted_bug(pipeline: Pipeline, rng: random.Random) -> Failure:
     """It is not run: the error shown is the usual one for that kind of bug."""
-    miss, kind = rng.choice(list(pipeline.near_misses())), rng.random()
-    right = pipeline.source([step.code for step in pipeline.operations])
+    right, miss, kind = pipeline.reference, rng.choice(list(pipeline.near_misses())), rng.random()
     if kind < 0.15:
         return Failure("", right[:-1], "syntax_error", "SyntaxError: '(' was never closed")
     names = re.findall(r'F\.\w+\(("\w+")', right)
@@ -84,11 +83,7 @@ def make_tokenizer(drifts: bool = False) -> "PreTrainedTokenizerBase":
     if drifts:
         texts += [f' "{name}"' for name in drift.RENAMED.values()]
     for pipeline, failure, program in islice(examples(seed=0, misled=True), 2500):
-        texts += [
-            tiny_prompt(pipeline.request, failure),
-            program,
-            pipeline.source([step.code for step in pipeline.operations]),
-        ]
+        texts += [tiny_prompt(pipeline.request, failure), program, pipeline.reference]
     words = ["<pad>", "<eos>", "<unk>", *sorted({piece for text in texts for piece in re.findall(_PIECE, text)})]
     tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_PIECE), "isolated")

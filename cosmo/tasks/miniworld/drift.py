@@ -3,7 +3,7 @@
 import random
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask
 
@@ -16,6 +16,7 @@ RENAMED = {
 }
 DRIFT_RATE = 0.8  # of the tasks that can drift
 SUFFIX = "/drift"
+_Value = TypeVar("_Value")
 # How Sail, and Spark, name a column that they cannot find.
 _MISSING = re.compile(r'Identifier\("(\w+)"\)\]\) is missing|No field named "?(\w+)|`(\w+)`\]? cannot be resolved')
 
@@ -51,8 +52,7 @@ def drifted(task: PipelineTask) -> DriftedTask:
 
 def can_drift(pipeline: Pipeline) -> list[str]:
     """With only one such column, the program itself would tell which has drifted, and the error would add nothing."""
-    code = "".join(operation.code for operation in pipeline.operations)
-    columns = [column for column in RENAMED if f'"{column}"' in code]
+    columns = [column for column in RENAMED if f'"{column}"' in pipeline.reference]
     return columns if len(columns) > 1 else []
 
 
@@ -66,5 +66,5 @@ def missing_column(error: str) -> str:
     return next(filter(None, found.groups())) if found else ""
 
 
-def _with_new_name(by_column: dict[str, Any], column: str) -> dict[str, Any]:
+def _with_new_name(by_column: dict[str, _Value], column: str) -> dict[str, _Value]:
     return {RENAMED[name] if name == column else name: value for name, value in by_column.items()}

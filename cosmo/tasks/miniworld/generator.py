@@ -5,16 +5,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 
 from cosmo.errors import CosmoError
 from cosmo.grading.extract import extract
+from cosmo.grading.jail import Job, Reply
 from cosmo.outcomes import Verdict
 from cosmo.store.files import digest
 from cosmo.tasks.miniworld.compare import difference
 from cosmo.tasks.miniworld.families import FAMILIES, Shape, Step
-from cosmo.tasks.miniworld.operations import Operation, Tables
-from cosmo.tasks.miniworld.tables import DOMAINS, Domain, Row, draw_tables
+from cosmo.tasks.miniworld.operations import Operation
+from cosmo.tasks.miniworld.tables import DOMAINS, Domain, Row, Tables, draw_tables
 
 SPLITS = ("train",) * 8 + ("tune", "test")
 LEVELS = (1, 2, 3)  # a task's level is its number of steps
@@ -43,6 +43,10 @@ class Pipeline:
     @property
     def split(self) -> str:
         return SPLITS[int(self.content, 16) % len(SPLITS)]
+
+    @property
+    def reference(self) -> str:
+        return self.source([operation.code for operation in self.operations])
 
     def source(self, steps: list[str]) -> str:
         return f"result = {self.domain.table}{''.join(steps)}"
@@ -81,7 +85,7 @@ class PipelineTask:
 
     @property
     def reference(self) -> str:
-        return self.pipeline.source([operation.code for operation in self.pipeline.operations])
+        return self.pipeline.reference
 
     @property
     def mutants(self) -> list[str]:
@@ -95,7 +99,7 @@ class PipelineTask:
     def program(self, text: str) -> str:
         return extract(text, "result")
 
-    def job(self, code: str) -> dict[str, Any]:
+    def job(self, code: str) -> Job:
         tables = {
             name: {"columns": columns, "rows": [[row[column] for column in columns] for row in self.tables[name]]}
             for name, columns in self.schemas.items()
@@ -103,7 +107,7 @@ class PipelineTask:
         }
         return {"code": code, "tables": tables}
 
-    def verdict(self, reply: dict[str, Any]) -> Verdict:
+    def verdict(self, reply: Reply) -> Verdict:
         if "rows" not in reply:  # only the comparison below can grant a pass
             outcome = "runtime_error" if reply["outcome"] == "passed" else reply["outcome"]
             return Verdict(outcome, reply["error"])

@@ -7,11 +7,9 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-from cosmo.tasks.miniworld.tables import Domain, Row
+from cosmo.tasks.miniworld.tables import Domain, Row, Tables
 
-Tables = dict[str, list[Row]]
 COMPARE = {
     ">": operator.gt,
     ">=": operator.ge,
@@ -21,14 +19,14 @@ COMPARE = {
     "!=": operator.ne,
 }
 ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
-AGGREGATE: dict[str, Callable[[list[Any]], Any]] = {
+AGGREGATE: dict[str, Callable[[list[float]], float | None]] = {
     "sum": lambda values: sum(values) if values else None,
     "avg": lambda values: sum(values) / len(values) if values else None,
     "min": lambda values: min(values, default=None),
     "max": lambda values: max(values, default=None),
     "count": len,
 }
-FUNCTION: dict[str, Callable[[str], Any]] = {
+FUNCTION: dict[str, Callable[[str], str | int]] = {
     "upper": str.upper,
     "lower": str.lower,
     "length": len,
@@ -48,22 +46,22 @@ def _keep(code: str, test: Callable[[Row], bool]) -> Operation:
     return Operation(code, lambda rows, _: [row for row in rows if test(row)])
 
 
-def _add(name: str, code: str, value: Callable[[Row], Any]) -> Operation:
+def _add(name: str, code: str, value: Callable[[Row], object]) -> Operation:
     return Operation(f'.withColumn("{name}", {code})', lambda rows, _: [row | {name: value(row)} for row in rows])
 
 
-def _groups(rows: list[Row], key: str, column: str) -> dict[Any, list[Any]]:
+def _groups(rows: list[Row], key: str, column: str) -> dict[str | None, list[float | None]]:
     groups = defaultdict(list)
     for row in rows:
         groups[row[key]].append(row[column])
     return groups
 
 
-def _known(values: list[Any]) -> list[Any]:
+def _known(values: list[float | None]) -> list[float]:
     return [value for value in values if value is not None]
 
 
-def _size(value: Any) -> tuple[bool, Any]:
+def _size(value: object) -> tuple[bool, object]:
     """A sort key under which null is the smallest value."""
     return value is not None, value
 
@@ -75,7 +73,7 @@ def compare(column: str, sign: str, value: int | str) -> Operation:
 
 
 def arithmetic(name: str, left: str, sign: str, right: str | int) -> Operation:
-    def value(row: Row) -> Any:
+    def value(row: Row) -> float | None:
         a, b = row[left], row[right] if isinstance(right, str) else right
         return None if a is None or b is None else ARITHMETIC[sign](a, b)
 

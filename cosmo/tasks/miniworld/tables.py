@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Row = dict[str, Any]
+Tables = dict[str, list[Row]]
 ROWS = 24
 NUMBERS = range(1, 9)
 
@@ -64,8 +65,8 @@ DOMAINS = (
 )
 
 
-def draw_tables(domain: Domain, rng: random.Random) -> dict[str, list[Row]]:
-    def or_null(value: Any) -> Any:
+def draw_tables(domain: Domain, rng: random.Random) -> Tables:
+    def or_null(value: str | int) -> str | int | None:
         return None if rng.random() < 0.1 else value
 
     rows = [

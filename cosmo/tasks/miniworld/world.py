@@ -33,9 +33,7 @@ class GapRecipe(Recipe):
 class PipelinePrompter(Prompter):
     """For a pretrained model, which has to be told the tables."""
 
-    @property
-    def stop_strings(self) -> tuple[str, ...]:
-        return ("\n",)
+    stop_strings: tuple[str, ...] = ("\n",)
 
     def prompt(self, task: PipelineTask, failure: Failure | None = None) -> str:
         return self.pipeline_prompt(task.pipeline, failure)
@@ -47,9 +45,7 @@ class PipelinePrompter(Prompter):
 
 
 class TinyPrompter(PipelinePrompter):
-    @property
-    def stop_strings(self) -> tuple[str, ...]:
-        return ()
+    stop_strings = ()
 
     def pipeline_prompt(self, pipeline: Pipeline, failure: Failure | None = None) -> str:
         return corpus.tiny_prompt(pipeline.request, failure, names_columns=self.settings.start == "drift")
