@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from cosmo.errors import CosmoError
+from cosmo.run.compare import compare_files
+from cosmo.run.evaluate import evaluate
 from cosmo.run.grade import grade_file
 from cosmo.run.metrics import Tally
 from cosmo.run.settings import Evaluation, Run, Tasks
@@ -92,6 +94,19 @@ def test_what_did_not_become_a_task_is_listed(grade, tmp_path):
     (tmp_path / "code" / "m.py").write_text(f"def f(x):\n{RIGHT}def g(): pass\ndef test_f():\n    assert f(2) == 4\n")
     for tasks in (tmp_path / "code", tmp_path / "code" / "m.py"):
         assert "m/g: no test uses it" in grade([{"task_id": "m/f", "completion": RIGHT}], Tasks(tasks=tasks))[1]
+
+
+def test_no_output_replaces_a_file_that_the_tasks_are_made_from(tmp_path):
+    code, samples, tasks = tmp_path / "m.py", tmp_path / "in", Tasks(tasks=tmp_path)
+    code.write_text(f"def f(x):\n{RIGHT}def test_f():\n    assert f(2) == 4\n")
+    write_jsonl(samples, [{"task_id": "m/f", "completion": RIGHT, "passed": True}])
+    for command in (
+        lambda: grade_file(samples, code, tasks),
+        lambda: compare_files(samples, samples, tasks, out=code),
+        lambda: evaluate(Evaluation(tasks=tmp_path), code),
+    ):
+        with pytest.raises(CosmoError, match="also an input"):
+            command()
 
 
 def test_samples_may_come_through_a_pipe(grade, tmp_path):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from pydantic import TypeAdapter, ValidationError
 from tabulate import tabulate
+from tyro.conf import OmitArgPrefixes, Positional
 
 from cosmo.errors import CosmoError
 from cosmo.grading.gaps import UNSCORED
@@ -17,11 +17,12 @@ from cosmo.run.intervals import difference_interval
 from cosmo.run.metrics import UNKNOWN, Tally, chosen_k, decoding_of
 from cosmo.run.settings import Tasks
 from cosmo.store.files import check_writable, write_jsonl
-from cosmo.store.records import Record, read_records
+from cosmo.store.records import read_records
+from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.samples import spellings
 
 MOST_LISTED = 20
-_YES_OR_NO = TypeAdapter(bool)  # it also takes what a table makes of one, such as TRUE or 1
+_OUTCOMES = {True: "passed", False: "wrong_answer", None: UNSCORED}  # other graders say only whether a sample passed
 
 
 @dataclass
@@ -44,12 +45,25 @@ class Side(Tally):
 
 
 def compare_files(
-    first: Path, second: Path, settings: Tasks, k: Sequence[int] = (), regrade: bool = False, out: Path | None = None
+    first: Positional[Path],
+    second: Positional[Path],
+    settings: OmitArgPrefixes[Tasks],
+    k: Sequence[int] = (),
+    regrade: bool = False,
+    out: Path | None = None,
 ) -> str:
-    """`settings` are for grading, which a file with verdicts does not need. `out` gets a line for each shared task."""
+    """Compare two files of samples, paired by task.
+
+    Args:
+        first: A: any file that `grade` reads or writes, or a run's folder. With no field `passed`, it is graded first.
+        second: B: the same. The difference is B - A.
+        k: The k of pass@k. By default those of 1, 5, 10 and 100 that both files allow.
+        regrade: Grade both files here, whatever verdicts they hold.
+        out: Gets a JSON line for each task that both have, with its counts.
+    """
     first, second = (path / "samples.jsonl.gz" if path.is_dir() else path for path in (first, second))
     if out:
-        check_writable(out, keep=[first, second, settings.tasks])
+        check_writable(out, keep=[first, second, *(Benchmark(settings).inputs if settings.tasks else ())])
     a = _read(first, settings, regrade, known=Counter())
     b = _read(second, settings, regrade, known=a.samples)
     shared = [task_id for task_id in a.samples if task_id in b.samples]
@@ -66,7 +80,8 @@ def compare_files(
         _tasks_that_differ(a, b, shared),
     ]
     if out:
-        write_jsonl(out, (_row(a, b, task_id) for task_id in shared))
+        counts = {"a_passed": a.passed, "a_samples": a.samples, "b_passed": b.passed, "b_samples": b.samples}
+        write_jsonl(out, ({"task_id": task} | {name: own[task] for name, own in counts.items()} for task in shared))
     return "\n\n".join(filter(None, paragraphs))
 
 
@@ -80,22 +95,12 @@ def _read(path: Path, settings: Tasks, regrade: bool, known: Counter[str]) -> Si
             grade_file(readable, graded, settings)
         for record in read_records(graded):
             task_id = next((name for name in spellings(record.task_id) if name in known), record.task_id)
-            side.add(task_id, _outcome(record), decoding=decoding_of(record.fields))
+            if "passed" not in record.fields:
+                raise record.error("it has no field 'passed', though others do. Add --regrade to grade them all here.")
+            side.add(task_id, _OUTCOMES[record.flag("passed")], decoding=decoding_of(record.fields))
     if not side.samples:
         raise CosmoError(f"{path}: its field 'passed' is empty throughout. Add --regrade to grade it here.")
     return side
-
-
-def _outcome(record: Record) -> str:
-    """Other graders say only whether a sample passed, and nothing where it could not be graded."""
-    if "passed" not in record.fields:
-        raise record.error("it has no field 'passed', though other samples do. Add --regrade to grade them all here.")
-    value = record.fields["passed"]
-    value = value.strip() if isinstance(value, str) else value
-    try:
-        return UNSCORED if value in (None, "") else "passed" if _YES_OR_NO.validate_python(value) else "wrong_answer"
-    except ValidationError:
-        raise record.error(f"the field 'passed' must be true, false or empty, not {value!r:.40}") from None
 
 
 def _cautions(a: Side, b: Side, shared: list[str]) -> list[str]:
@@ -148,13 +153,3 @@ def _tasks_that_differ(a: Side, b: Side, shared: list[str]) -> str:
     if len(differing) > MOST_LISTED:
         lines.append(f"These are the {MOST_LISTED} largest gaps. --out FILE lists every task.")
     return "\n".join(lines)
-
-
-def _row(a: Side, b: Side, task_id: str) -> dict[str, str | int]:
-    return {
-        "task_id": task_id,
-        "a_passed": a.passed[task_id],
-        "a_samples": a.samples[task_id],
-        "b_passed": b.passed[task_id],
-        "b_samples": b.samples[task_id],
-    }

@@ -5,13 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
+from tyro.conf import OmitArgPrefixes
 
 from cosmo.errors import require
 from cosmo.grading.grader import Grader
-from cosmo.run.measures import repeat, tally
 from cosmo.run.metrics import chosen_k, decoding_of, list_left_out
 from cosmo.run.settings import Evaluation
-from cosmo.run.starts import load_policy
 from cosmo.run.weights import note_on_seen_tasks
 from cosmo.store.files import check_writable, write_jsonl
 from cosmo.tasks.benchmark import Benchmark, place
@@ -19,14 +18,22 @@ from cosmo.tasks.finishing import NOT_THE_BENCHMARKS
 
 
 def evaluate(
-    settings: Evaluation,
-    out: Path,
+    settings: OmitArgPrefixes[Evaluation],
+    out: Path = Path("results/samples.jsonl"),
     k: Sequence[int] = (),
     greedy: bool = True,
     temperature: float = 1.0,
     top_p: float = 1.0,
 ) -> str:
-    """The file holds the sampled programs or, if there are none, the greedy ones."""
+    """Sample one model on one benchmark, and grade it.
+
+    Args:
+        out: Gets the graded samples; with `--samples 0`, the greedy programs.
+        k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
+        greedy: Also measure greedy pass@1.
+        temperature: Of the sampled programs. At 0 there are only the greedy ones.
+        top_p: Sample each token from the likeliest ones that together have this probability.
+    """
     require(
         temperature == 0 or 0.001 <= temperature <= 100, f"temperature must be 0 or 0.001 to 100, not {temperature}"
     )
@@ -37,10 +44,12 @@ def evaluate(
         settings.samples or (temperature in (0, 1) and top_p == 1),
         "With no samples, or at temperature 0, there is only the greedy program: temperature and top_p cannot act.",
     )
-    check_writable(out, keep=[settings.tasks])
     k = chosen_k(k, settings.samples or 1)
     benchmark = Benchmark(settings)
     check_writable(out, keep=benchmark.inputs)
+    from cosmo.run.measures import repeat, tally  # these import PyTorch, which bad input need not wait for
+    from cosmo.run.starts import load_policy
+
     with Grader(settings.engine, settings.python, allow_list=settings.policy_kind.plain_programs) as grader:
         selection = benchmark.select(settings, grader)
         tasks = selection.tasks

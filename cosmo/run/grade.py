@@ -6,42 +6,43 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
+from tyro.conf import OmitArgPrefixes, Positional
 
-from cosmo.errors import CosmoError
-from cosmo.grading.gaps import UNSCORED
+from cosmo.errors import CosmoError, require
 from cosmo.grading.grader import Grader
 from cosmo.run.metrics import Tally, chosen_k, decoding_of, list_left_out
 from cosmo.run.settings import Tasks
 from cosmo.store.files import check_writable, write_jsonl
-from cosmo.store.records import Record
-from cosmo.tasks.benchmark import AnyTask, Benchmark, nothing_gradable
-from cosmo.tasks.samples import program_text, read_samples, spellings
+from cosmo.tasks.benchmark import Benchmark, nothing_gradable
+from cosmo.tasks.samples import Sample, read_samples
 
 BATCH_SAMPLES, BATCH_CHARS = 256, 4_000_000
 
 
-@dataclass(frozen=True)
-class _Sample:
-    record: Record
-    task: AnyTask
-    text: str
+def grade_file(
+    samples: Positional[Path],
+    out: Path,
+    settings: OmitArgPrefixes[Tasks],
+    k: Sequence[int] = (),
+    workers: int | None = None,
+) -> str:
+    """Grade any model's samples.
 
-
-def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (), workers: int | None = None) -> str:
-    """Write a line for each sample, in order, and give the scores. The whole file is checked before anything runs.
-
-    Until `out` is written, the verdicts so far are kept beside it, where the next call finds them.
+    Args:
+        samples: JSON Lines, JSON, CSV or Parquet, with `task_id` and `completion` or `solution`. Or the generations
+            of bigcode-evaluation-harness, or the samples that lm-eval logs.
+        out: Gets a line for each sample: its own fields, `passed`, `outcome`, `executed` and `error`.
+        k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
+        workers: Programs to run at once. By default one for each core.
     """
-    check_writable(out, keep=[samples, settings.tasks])
+    require(workers is None or workers > 0, "workers must be at least 1")
     benchmark = Benchmark(settings)
-    check_writable(out, keep=benchmark.inputs)
+    check_writable(out, keep=[samples, *benchmark.inputs])
     with rereadable(samples) as path, Grader(settings.engine, settings.python, workers) as grader:
-        counts = Counter(sample.task.task_id for sample in _samples(path, benchmark))
+        counts = Counter(sample.task.task_id for sample in read_samples(path, benchmark))  # checks it whole
         if not counts:
             raise CosmoError(f"{samples}: holds no samples.")
         chosen_k(k, min(counts.values()))
@@ -49,8 +50,8 @@ def grade_file(samples: Path, out: Path, settings: Tasks, k: Sequence[int] = (),
         if len(left_out) == len(counts):
             raise nothing_gradable(left_out)
         tally = Tally()
-        progress = grader.keep_progress(out.with_name(f"{out.name}.progress"))
-        rows = _graded_rows(_samples(path, benchmark), grader, left_out, tally)
+        progress = grader.keep_progress(out.with_name(f"{out.name}.progress"))  # where the same command resumes
+        rows = _graded_rows(read_samples(path, benchmark), grader, left_out, tally)
         write_jsonl(out, tqdm(rows, "grading", counts.total(), disable=None))
     progress.path.unlink(missing_ok=True)
     if progress.reused:
@@ -83,43 +84,28 @@ def rereadable(path: Path) -> Iterator[Path]:
         yield Path(copy.name)
 
 
-def _samples(path: Path, benchmark: Benchmark) -> Iterator[_Sample]:
-    for record in read_samples(path, benchmark.listed):
-        task = next(filter(None, map(benchmark.find, spellings(record.task_id))), None)
-        if not task:
-            example = benchmark.example_id
-            raise record.error(f"unknown task_id {record.task_id!r} (this benchmark's look like {example!r})")
-        yield _Sample(record, task, program_text(record))
-
-
 def _graded_rows(
-    samples: Iterable[_Sample], grader: Grader, left_out: dict[str, str], tally: Tally
-) -> Iterator[dict[str, Any]]:
+    samples: Iterable[Sample], grader: Grader, left_out: dict[str, str], tally: Tally
+) -> Iterator[dict[str, object]]:
     for batch in _batches(samples):
         gradable = [sample for sample in batch if sample.task.task_id not in left_out]
         results = iter(grader.grade([sample.task for sample in gradable], [sample.text for sample in gradable]))
-        for sample in batch:
-            fields, task_id = sample.record.fields, sample.task.task_id
-            if task_id in left_out:
-                yield fields | {"passed": None, "outcome": None, "executed": None, "error": left_out[task_id]}
+        for task, _, fields in batch:
+            if task.task_id in left_out:
+                yield fields | {"passed": None, "outcome": None, "executed": None, "error": left_out[task.task_id]}
                 continue
             graded = next(results)
-            verdict = graded.verdict
-            cut_off = fields.get("finish_reason") == "length"  # as servers say it
-            tally.add(task_id, verdict.outcome, cut_off, decoding_of(fields))
-            yield fields | {
-                "passed": None if verdict.outcome == UNSCORED else verdict.passed,
-                "outcome": verdict.outcome,
-                "executed": graded.code,
-                "error": verdict.error,
-            }
+            verdict, cut_off = graded.verdict, fields.get("finish_reason") == "length"  # as servers say it
+            tally.add(task.task_id, verdict.outcome, cut_off, decoding_of(fields))
+            added = {"outcome": verdict.outcome, "executed": graded.code, "error": verdict.error}
+            yield fields | {"passed": verdict.passed if verdict.scored else None} | added
 
 
-def _batches(samples: Iterable[_Sample]) -> Iterator[list[_Sample]]:
+def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
     batch, size = [], 0
     for sample in samples:
         batch.append(sample)
-        size += sample.record.chars
+        size += len(str(sample.fields))
         if len(batch) == BATCH_SAMPLES or size > BATCH_CHARS:
             yield batch
             batch, size = [], 0

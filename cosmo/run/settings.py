@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
 
@@ -12,7 +12,7 @@ from cosmo.host.ranges import MOST, Count, Positive, Share, check_ranges
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
 from cosmo.run import weights as saved
-from cosmo.tasks.benchmark import Benchmark, kind_of, leaderboard_of
+from cosmo.tasks.benchmark import Benchmark, find_kind, kind_of
 from cosmo.tasks.policies import PolicyKind
 from cosmo.tasks.settings import Posing, Source, Splitting
 
@@ -23,7 +23,8 @@ class Tasks(Source):
         check_ranges(self, type(self))
         self.tasks = Path(self.tasks).expanduser() if self.tasks else None  # a script may give it as text
         kind_of(self)
-        require(leaderboard_of(self) or not self.leaderboard_limits, f"{self.benchmark} has no leaderboard_limits")
+        leaderboard = find_kind(self.benchmark).leaderboard
+        require(leaderboard or not self.leaderboard_limits, f"{self.benchmark} has no leaderboard_limits")
 
     @property
     def kind(self) -> type[Benchmark]:
@@ -47,15 +48,15 @@ class Evaluation(Compute, Posing, Tasks):
         if self.weights:
             self.weights = saved.find_weights(self.weights)
             self._fit_to(self.weights)
-        starts: Any = self.kind.starts
-        self.start = self.start or ("pretrained" if self.model else next(iter(starts)))
+        starts = self.kind.starts
+        self.start = self.start or ("pretrained" if self.model else next(iter(starts)))  # type: ignore[arg-type]
         require(
-            self.start in starts and (starts[self.start].default_model or not self.model),
+            self.start in starts and (self.policy_kind.default_model or not self.model),
             f"the {self.start} start is Mini-World's tiny policy: it takes no other benchmark or model",
         )
         self.model = self.model or self.policy_kind.default_model
         self.max_new_tokens = self.max_new_tokens or self.kind.new_tokens(self)
-        leaderboard = leaderboard_of(self)
+        leaderboard = find_kind(self.benchmark).leaderboard
         if leaderboard and self.leaderboard_limits:
             self.max_new_tokens = max(self.max_new_tokens, leaderboard.new_tokens)
 

@@ -1,5 +1,6 @@
 """A person's ratings of programs, as a file. `cosmo.feedback` teaches them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -30,7 +31,7 @@ def key(task_id: str, program: str) -> tuple[str, str]:
     return task_id, program.replace("\r\n", "\n").strip()
 
 
-def task_id_of(row: dict[str, Any]) -> str:
+def task_id_of(row: Mapping[str, object]) -> str:
     """What ratings call a row of a TRL dataset: its `task_id` or, with none, a checksum of its prompt."""
     if row.get("task_id") is None:
         return f"prompt/{digest(row.get('prompt'))[:12]}"

@@ -9,12 +9,15 @@ from types import SimpleNamespace
 from typing import Any, TextIO
 
 import ijson
+from pydantic import TypeAdapter, ValidationError
 
 from cosmo.errors import CosmoError
 from cosmo.store.literals import literal
 from cosmo.store.tabular import MAX_RECORD_CHARS, PARQUET, Csv, open_text, suffix, too_large
 
 GENERATIONS = "generations"  # the one field of a record that was a list in its file
+_YES_OR_NO = TypeAdapter(bool)  # it also takes what a table makes of one, such as TRUE or 1
+_TOO_LONG = f"the record is longer than the limit of {MAX_RECORD_CHARS:,} characters"
 _BLANK = " \t\n\ufeff\x1a"  # joined files leave byte-order marks, and DOS an end-of-file mark
 
 
@@ -22,7 +25,6 @@ _BLANK = " \t\n\ufeff\x1a"  # joined files leave byte-order marks, and DOS an en
 class Record:
     fields: dict[str, Any]
     where: str  # its file and its place there, for messages
-    chars: int  # its length in the file
 
     def error(self, problem: str) -> CosmoError:
         return CosmoError(f"{self.where}: {problem}")
@@ -62,6 +64,14 @@ class Record:
         except ValueError:
             found = f"not {value!r:.40}" if name in self.fields else f"but is missing (found: {', '.join(self.fields)})"
             raise self.error(f"the field {name!r} must be a number, {found}") from None
+
+    def flag(self, name: str) -> bool | None:
+        value = self.fields.get(name)
+        value = value.strip() if isinstance(value, str) else value
+        try:
+            return None if value in (None, "") else _YES_OR_NO.validate_python(value)
+        except ValidationError:
+            raise self.error(f"the field {name!r} must be true, false or empty, not {value!r:.40}") from None
 
     @property
     def task_id(self) -> str:
@@ -116,10 +126,11 @@ def _one_a_line(text: TextIO, path: Path) -> Iterator[Record]:
         if line == "\n":  # there may be millions
             continue
         where, content = f"{path}, line {number}", line.strip(_BLANK)
-        _check_length(len(line.rstrip("\n")), where)
+        if len(line.rstrip("\n")) > MAX_RECORD_CHARS:
+            raise CosmoError(f"{where}: {_TOO_LONG}")
         if content:
             try:
-                yield _record(json.loads(content), where, len(line))
+                yield _record(json.loads(content), where)
             except (ValueError, RecursionError) as error:
                 hint = "" if content.startswith("{") else ". If it is CSV, end the file's name in .csv"
                 raise CosmoError(f"{where}: this is not valid JSON ({getattr(error, 'msg', error)}){hint}") from None
@@ -139,15 +150,9 @@ def _laid_out(text: TextIO, path: Path, prefix: str) -> Iterator[Record]:
         raise CosmoError(f"{path}, record {number}: this is not valid JSON ({cause}); is the file cut off?") from None
 
 
-def _record(fields: object, where: str, chars: int = 0) -> Record:
+def _record(fields: object, where: str) -> Record:
     if not isinstance(fields, dict):
         raise CosmoError(f"{where}: expected a JSON object, found {json.dumps(fields)[:30]}")
-    if not chars:
-        chars = len(json.dumps(fields, ensure_ascii=False))
-        _check_length(chars, where)
-    return Record(fields, where, chars)
-
-
-def _check_length(chars: int, where: str) -> None:
-    if chars > MAX_RECORD_CHARS:
-        raise CosmoError(f"{where}: the record is longer than the limit of {MAX_RECORD_CHARS:,} characters")
+    if len(json.dumps(fields, ensure_ascii=False, separators=(",", ":"))) > MAX_RECORD_CHARS:
+        raise CosmoError(f"{where}: {_TOO_LONG}")
+    return Record(fields, where)

@@ -49,8 +49,8 @@ class AnyTask(Task, Protocol):
 class Selection:
     tasks: Sequence[AnyTask]
     left_out: dict[str, str]  # the reason, by task id
-    folds: dict[str, int] = field(default_factory=dict)  # 0 or 1, by task id
-    places: dict[str, int] = field(default_factory=dict)  # of each task's problem among all, gradable or not
+    # Of each task's problem among all, gradable here or not, so that a split is the same on any machine.
+    places: dict[str, int] = field(default_factory=dict)
 
 
 class Benchmark:
@@ -80,13 +80,10 @@ class Benchmark:
 
     def __init__(self, settings: Source) -> None:
         self.settings = settings
-        self._tasks = {task.task_id: self._with_limits(task) for task in self.load()}
-
-    def _with_limits(self, task: AnyTask) -> AnyTask:
-        leaderboard = leaderboard_of(self.settings)
-        if leaderboard and leaderboard is not EVALPLUS and isinstance(task, CodeTask):  # else its format decides
-            return replace(task, leaderboard=leaderboard)
-        return task
+        tasks, limits = self.load(), find_kind(settings.benchmark).leaderboard
+        if limits and limits is not EVALPLUS:  # a file takes those of the benchmark named with it, or else its format's
+            tasks = [replace(task, leaderboard=limits) if isinstance(task, CodeTask) else task for task in tasks]
+        self._tasks = {task.task_id: task for task in tasks}
 
     def load(self) -> Sequence[AnyTask]:
         raise CosmoError(f"The benchmark {self.name} needs a method `load` that returns its tasks.")
@@ -115,11 +112,6 @@ class Benchmark:
         if len(cls.starts) > 1:
             return start
         return "finish" if finish else "whole"
-
-    @classmethod
-    def place(cls, start: str) -> str:
-        """A group of runs on it, in words."""
-        return f"{cls.title} {start}" if len(cls.starts) > 1 else cls.title
 
     @cached_property
     def checksum(self) -> str:
@@ -199,8 +191,7 @@ class Benchmark:
         if not chosen:
             raise nothing_gradable(left_out)
         places = {task.task_id: place for place, tasks in enumerate(posed) for task in tasks}
-        left_out |= self.omitted
-        return Selection([task for tasks in chosen for task in tasks], left_out, _deal(posed, settings), places)
+        return Selection([task for tasks in chosen for task in tasks], left_out | self.omitted, places)
 
     def posed(self, problem: AnyTask, settings: Posing) -> list[AnyTask]:
         """The tasks that a problem gives: itself, or its endings."""
@@ -263,16 +254,6 @@ class Benchmark:
         raise NotImplementedError
 
 
-def _deal(problems: list[list[AnyTask]], settings: Posing) -> dict[str, int]:
-    """Each task's fold. It is dealt by problem, gradable here or not, so it is the same on any machine."""
-    folds: dict[str, int] = {}
-    for place, tasks in enumerate(problems):
-        # With last lines, each seed tosses its own coin for which of two neighbours goes where.
-        toss = int(digest([settings.seed, place // 2]), 16) if settings.finish else 0
-        folds |= {task.task_id: (place + toss) % 2 for task in tasks}
-    return folds
-
-
 def _kept_from_training(run: Splitting, selection: Selection) -> set[str]:
     """The ids to hold out. A problem's endings stay together."""
     places = selection.places
@@ -283,7 +264,9 @@ def _kept_from_training(run: Splitting, selection: Selection) -> set[str]:
             require(name in problems.values(), f"hold_out_ids names {name!r}, but the tasks look like {example!r}")
         return {name for name, problem in problems.items() if problem in run.hold_out_ids}
     if run.hold_out is None:
-        return {name for name, fold in selection.folds.items() if fold == run.fold}
+        # With last lines, each seed tosses its own coin for which of two neighbours goes where.
+        tosses = {place: int(digest([run.seed, place // 2]), 16) if run.finish else 0 for place in places.values()}
+        return {name for name, place in places.items() if (place + tosses[place]) % 2 == run.fold}
     # They are spread evenly, so that the first `task_count` problems have their share too. With last lines each seed
     # has a split of its own.
     share, count, turn = Fraction(str(run.hold_out)), max(places.values()) + 1, run.seed if run.finish else 0
@@ -305,14 +288,10 @@ def kind_of(settings: Source) -> type[Benchmark]:
     return KINDS["own"] if settings.tasks else named
 
 
-def leaderboard_of(settings: Source) -> Leaderboard | None:
-    """A file of tasks takes the limits of the benchmark that is named with it."""
-    return find_kind(settings.benchmark).leaderboard
-
-
 def place(experiment: str, start: str, variant: str, setting: str = "") -> str:
     """A group of runs, in words. Results may be read where a user's benchmark cannot be imported."""
-    title = KINDS[experiment].place(start) if experiment in KINDS else experiment
+    kind = KINDS.get(experiment)
+    title = f"{kind.title} {start if len(kind.starts) > 1 else ''}".strip() if kind else experiment
     if setting == "finish":  # its rates must never pass for the benchmark's own
         title += ", last lines"
     return " ".join(f"{title} {variant}".split())

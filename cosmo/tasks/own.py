@@ -13,7 +13,7 @@ from cosmo.store.records import Record, read_records
 from cosmo.store.tabular import MAX_RECORD_CHARS
 from cosmo.tasks.benchmark import AnyTask, Benchmark
 from cosmo.tasks.code_task import MAX_TASK_FILE_BYTES, CodeTask, to_tasks
-from cosmo.tasks.data_files import DataFile, data_file
+from cosmo.tasks.data_files import data_file
 from cosmo.tasks.folder_task import folder_tasks, omitted
 from cosmo.tasks.prompts import Prompter
 from cosmo.tasks.settings import Posing, Source
@@ -44,27 +44,23 @@ class OwnTasks(Benchmark):
         return super().prompter(settings, tokenizer)
 
     def load(self) -> list[AnyTask]:
-        assert self.settings.tasks
-        self.source = f"file:{Path(self.settings.tasks).absolute().name}"
-        tasks = load_tasks(self.settings.tasks)
+        self._path = Path(self.settings.tasks or "")
+        self.source = f"file:{self._path.absolute().name}"
+        tasks = load_tasks(self._path)
         if any(task.runtime == "pipeline" for task in tasks):
             self.engine = self.settings.engine
         return tasks
 
     @property
     def inputs(self) -> list[Path]:
-        assert self.settings.tasks
-        path = Path(self.settings.tasks)
-        folder = path if path.is_dir() else path.parent
-        sources = (
-            [*python_files(folder), folder / LIST] if path.is_dir() or path.suffix.lower() in (".py", ".toml") else []
-        )
-        tasks = [task for task in self.listed if isinstance(task, CodeTask | TableTask)]
-        return [*sources, *{Path(file.path) for task in tasks for file in task.named_files}]
+        path, folder = self._path, self._path if self._path.is_dir() else self._path.parent
+        has_code = path.is_dir() or path.suffix.lower() in (".py", ".toml")
+        named = {file for task in self.listed if isinstance(task, CodeTask | TableTask) for file in task.named_files}
+        return [path, folder / LIST, *(python_files(folder) if has_code else ()), *(Path(file.path) for file in named)]
 
     @property
     def omitted(self) -> dict[str, str]:
-        path = Path(self.settings.tasks or "")
+        path = self._path
         if path.suffix.lower() == ".py":
             found = omitted(path.parent, python_files(path.parent))
             return {name: reason for name, reason in found.items() if name.rpartition("/")[0] == path.stem}
@@ -105,10 +101,10 @@ def _of_list(path: Path) -> tuple[list[TableTask], list[str]]:
     with _blaming(path):
         require(path.stat().st_size <= MAX_RECORD_CHARS, f"it is over the limit of {MAX_RECORD_CHARS:,} bytes")
         listed = tomllib.loads(path.read_text(encoding=json.detect_encoding(path.read_bytes())))
-    named = _names(Record({"data_files": listed.pop("data_files", [])}, str(path), 0))
+    named = _names(Record({"data_files": listed.pop("data_files", [])}, str(path)))
     jobs = []
     for name, fields in listed.items():
-        record = Record(fields, f"{path}, [{name}]", 0)
+        record = Record(fields, f"{path}, [{name}]")
         if not isinstance(fields, dict):
             raise CosmoError(f"{path}: {name} must lie under a job's heading, such as [revenue]")
         for key in fields.keys() - _JOB_FIELDS:
@@ -122,7 +118,7 @@ def _of_record(record: Record, path: Path) -> AnyTask:
         return _job(record.task_id, record, path)
     names = _names(record)
     with _blaming(record.where):
-        files: tuple[DataFile, ...] = tuple(data_file(name, path.parent, secrets=[path]) for name in names)
+        files = tuple(data_file(name, path.parent, secrets=[path]) for name in names)
     return CodeTask(**task_fields(record), data_files=files)
 
 
@@ -135,42 +131,22 @@ def _names(record: Record) -> list[str]:
 
 def _job(name: str, record: Record, path: Path) -> TableTask:
     request, library = record.text("request"), record.text("library").strip().lower()
-    reference, expected = record.text("reference", ""), record.text("expected", "")
+    reference, expected, tables = record.text("reference", ""), record.text("expected", ""), record.fields.get("tables")
+    names_keys = str(record.fields.get("ordered")).startswith("[")
+    ordered = [str(key) for key in record.items("ordered")] if names_keys else bool(record.flag("ordered"))
+    visible = bool(record.flag("visible"))
     with _blaming(record.where):
         require(request.strip(), "its request is empty")
         require(reference or expected, "a job needs a reference or an expected table, to tell right from wrong")
         if reference.endswith(".py") and "\n" not in reference:
             reference = read_source(path.parent / reference)
+        tables = literal(tables) if isinstance(tables, str) and tables.startswith("{") else tables  # as CSV keeps them
+        if not (isinstance(tables, dict) and all(isinstance(file, str | None) for file in tables.values())):
+            raise CosmoError('tables must give each file a name, as in { orders = "orders.csv" }')
+        files = {table: file for table, file in tables.items() if file}  # Parquet adds the other records' names
         return TableTask(
-            name,
-            request,
-            _tables(record.fields.get("tables")),
-            library,
-            reference,
-            Path(expected) if expected else None,
-            ordered=_ordered(record),
-            visible=_is_on(record, "visible"),
-            folder=path.parent,
+            name, request, files, library, reference, expected, ordered=ordered, visible=visible, folder=path.parent
         )
-
-
-def _tables(given: object) -> dict[str, Path]:
-    """A CSV file keeps them as JSON, and a Parquet file adds the other records' names with no value."""
-    given = literal(given) if isinstance(given, str) and given.startswith("{") else given
-    if not (isinstance(given, dict) and all(isinstance(file, str | None) for file in given.values())):
-        raise CosmoError('tables must give each file a name, as in { orders = "orders.csv" }')
-    return {name: Path(file) for name, file in given.items() if file}
-
-
-def _ordered(record: Record) -> bool | list[str]:
-    is_list = str(record.fields.get("ordered")).startswith("[")
-    return [str(name) for name in record.items("ordered")] if is_list else _is_on(record, "ordered")
-
-
-def _is_on(record: Record, name: str) -> bool:
-    value = str(record.fields.get(name) or False).strip().lower()
-    require(value in ("true", "false"), f"{name} must be true or false, not {value!r}")
-    return value == "true"
 
 
 @contextmanager

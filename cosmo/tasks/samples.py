@@ -1,18 +1,34 @@
 """A file of samples, as human-eval, EvalPlus, BigCodeBench, bigcode-evaluation-harness or lm-eval writes it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from cosmo.errors import CosmoError
 from cosmo.store.records import GENERATIONS, Record, read_records
-from cosmo.tasks.benchmark import AnyTask
+from cosmo.tasks.benchmark import AnyTask, Benchmark
 
 
-def read_samples(path: Path, tasks: Sequence[AnyTask]) -> Iterator[Record]:
-    """A record for each program, with `task_id` and `completion` or `solution`. `tasks` are in their file's order."""
-    filters: list[Any] = []  # lm-eval's
+class Sample(NamedTuple):
+    task: AnyTask
+    text: str
+    fields: dict[str, object]  # all that its file says of it
+
+
+def read_samples(path: Path, benchmark: Benchmark) -> Iterator[Sample]:
+    for record in _one_for_each_program(path, benchmark.listed):
+        task, fields = next(filter(None, map(benchmark.find, spellings(record.task_id))), None), record.fields
+        if not task:
+            raise record.error(f"unknown task_id {record.task_id!r} (the tasks look like {benchmark.example_id!r})")
+        if "solution" not in fields and "completion" not in fields:
+            raise record.error(f"the field 'completion' or 'solution' is missing (found: {', '.join(fields)})")
+        is_whole = fields.get("solution") or "completion" not in fields  # with both, EvalPlus grades `solution`
+        yield Sample(task, record.text("solution" if is_whole else "completion"), fields)
+
+
+def _one_for_each_program(path: Path, tasks: Sequence[AnyTask]) -> Iterator[Record]:
+    """The two harnesses keep several programs in a record. `tasks` are in their file's order."""
+    filters: list[object] = []  # lm-eval's
     lists = misplaced = 0
     for record in read_records(path):
         if list(record.fields) == [GENERATIONS]:
@@ -33,14 +49,6 @@ def read_samples(path: Path, tasks: Sequence[AnyTask]) -> Iterator[Record]:
             f"{path}: its lists are matched with the tasks in order, but {misplaced} of {lists} define another task's "
             "function. Give --tasks the tasks that they were made for, in that order."
         )
-
-
-def program_text(record: Record) -> str:
-    """With both fields, `solution` is the one that EvalPlus and BigCodeBench grade."""
-    if "solution" not in record.fields and "completion" not in record.fields:
-        raise record.error(f"the field 'completion' or 'solution' is missing (found: {', '.join(record.fields)})")
-    whole = record.fields.get("solution") or "completion" not in record.fields
-    return record.text("solution" if whole else "completion")
 
 
 def spellings(task_id: str) -> list[str]:
@@ -69,8 +77,8 @@ def _logged_by_lm_eval(record: Record) -> Iterator[Record]:
     return _each(record, {"task_id": doc["task_id"], "doc_id": record.fields.get("doc_id")}, texts)
 
 
-def _each(record: Record, shared: dict[str, Any], texts: list[Any]) -> Iterator[Record]:
+def _each(record: Record, shared: dict[str, object], texts: list[object]) -> Iterator[Record]:
     for text in texts:
         if not isinstance(text, str):
             raise record.error(f"expected the text of a program, found {type(text).__name__}")
-        yield replace(record, fields=shared | {"completion": text}, chars=len(text))
+        yield Record(shared | {"completion": text}, record.where)

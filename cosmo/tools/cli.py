@@ -1,4 +1,4 @@
-"""The `cosmo` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""The `cosmo` command. A subcommand's docstring is its help, so it waits with any slow import until it runs."""
 
 import os
 import signal
@@ -6,77 +6,22 @@ import sys
 from pathlib import Path
 
 import tyro
-from tyro.conf import OmitArgPrefixes, Positional
+from tqdm import tqdm
+from tyro.conf import OmitArgPrefixes
 
 from cosmo.errors import CosmoError, require
-from cosmo.run.settings import Evaluation, Run, Tasks
+from cosmo.grading.grader import Grader
+from cosmo.run.compare import compare_files
+from cosmo.run.evaluate import evaluate
+from cosmo.run.grade import grade_file
+from cosmo.run.metrics import list_left_out
+from cosmo.run.record import Record
+from cosmo.run.settings import Evaluation, Run
+from cosmo.run.weights import note_on_seen_tasks
 from cosmo.store.damage import writing_to
-
-
-def grade(
-    samples: Positional[Path],
-    source: OmitArgPrefixes[Tasks],
-    out: Path,
-    k: tuple[int, ...] = (),
-    workers: int | None = None,
-) -> None:
-    """Grade any model's samples.
-
-    Args:
-        samples: JSON Lines, JSON, CSV or Parquet, with `task_id` and `completion` or `solution`. Or the generations
-            of bigcode-evaluation-harness, or the samples that lm-eval logs.
-        out: Gets a line for each sample: its own fields, `passed`, `outcome`, `executed` and `error`.
-        k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
-        workers: Programs to run at once. By default one for each core.
-    """
-    from cosmo.run.grade import grade_file
-
-    require(workers is None or workers > 0, "workers must be at least 1")
-    print(grade_file(samples, out, source, k, workers))
-
-
-def compare(
-    a: Positional[Path],
-    b: Positional[Path],
-    source: OmitArgPrefixes[Tasks],
-    k: tuple[int, ...] = (),
-    regrade: bool = False,
-    out: Path | None = None,
-) -> None:
-    """Compare two files of samples, paired by task.
-
-    Args:
-        a: Any file that `grade` reads or writes, or a run's folder. If it has no field `passed`, it is graded first.
-        b: The same. The difference is B - A.
-        k: The k of pass@k. By default those of 1, 5, 10 and 100 that both files allow.
-        regrade: Grade both files here, whatever verdicts they hold.
-        out: Gets a JSON line for each task that both have, with its counts.
-    """
-    from cosmo.run.compare import compare_files
-
-    print(compare_files(a, b, source, k, regrade, out))
-
-
-def evaluate(
-    settings: OmitArgPrefixes[Evaluation],
-    out: Path = Path("results/samples.jsonl"),
-    k: tuple[int, ...] = (),
-    greedy: bool = True,
-    temperature: float = 1.0,
-    top_p: float = 1.0,
-) -> None:
-    """Sample one model on one benchmark, and grade it.
-
-    Args:
-        out: Gets the graded samples; with `--samples 0`, the greedy programs.
-        k: The k of pass@k. By default those of 1, 5, 10 and 100 that the samples allow.
-        greedy: Also measure greedy pass@1.
-        temperature: Of the sampled programs. At 0 there are only the greedy ones.
-        top_p: Sample each token from the likeliest ones that together have this probability.
-    """
-    from cosmo.run import evaluate
-
-    print(evaluate.evaluate(settings, out, k, greedy, temperature=temperature, top_p=top_p))
+from cosmo.tasks.finishing import Ending
+from cosmo.tools.doctor import doctor
+from cosmo.tools.lab import lab, prefetch
 
 
 def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
@@ -85,11 +30,7 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
     Args:
         out: The results folder. The run gets a folder of its own under `runs` in it.
     """
-    from cosmo.grading.grader import Grader
     from cosmo.run.identity import Identity
-    from cosmo.run.metrics import list_left_out
-    from cosmo.run.record import Record
-    from cosmo.run.weights import note_on_seen_tasks
 
     is_main = os.environ.get("RANK", "0") == "0"
     with Grader(run.engine, run.python, allow_list=run.policy_kind.plain_programs) as grader:
@@ -97,8 +38,6 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
         warning = note_on_seen_tasks(run.weights, [task.task_id for task in identity.held_out])
         if warning and is_main:
             print(f"{warning} Keep the --fold and the --seed of their run to avoid that.", file=sys.stderr)
-        from tqdm import tqdm
-
         from cosmo.run import train
 
         with tqdm(desc=run.arm_name, total=run.steps, unit="step", disable=not is_main) as bar:
@@ -118,7 +57,6 @@ def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) ->
         task_id: By default the benchmark's first task.
     """
     from cosmo.run.starts import tokenizer_of
-    from cosmo.tasks.finishing import Ending
 
     benchmark = settings.kind(settings)
     task = benchmark.get(task_id or benchmark.example_id)
@@ -140,7 +78,7 @@ def reproduce(
     setting: str | None = None,
     seeds: tuple[int, ...] = (),
     arm: str | None = None,
-) -> None:
+) -> str:
     """Run a study's notebooks, and print the claims table. Or rerun one claim alone.
 
     Args:
@@ -154,15 +92,14 @@ def reproduce(
     if claim:
         from cosmo.study.one_claim import reproduce_claim
 
-        print(reproduce_claim(profile, claim, setting, seeds, arm, out))
-        return
+        return reproduce_claim(profile, claim, setting, seeds, arm, out)
     require(not (setting or seeds or arm), "--setting, --seeds and --arm need a --claim, such as --claim hallucination")
     from cosmo.study.reproduce import reproduce
 
-    print(reproduce(profile, out))
+    return reproduce(profile, out)
 
 
-def figures(profile: str | None = None, out: Path | None = None) -> None:
+def figures(profile: str | None = None, out: Path | None = None) -> str:
     """Redraw a study's tables, figures and report from its results, with no training.
 
     Args:
@@ -171,7 +108,7 @@ def figures(profile: str | None = None, out: Path | None = None) -> None:
     """
     from cosmo.study.reproduce import redraw
 
-    print(redraw(profile, out))
+    return redraw(profile, out)
 
 
 def publish(
@@ -179,7 +116,7 @@ def publish(
     starts: tuple[str, ...] = (),
     seeds: tuple[int, ...] = (),
     profile: str = "controlled",
-) -> None:
+) -> str:
     """For maintainers: make the runs that a study's published folder lacks, add them to it, and redraw it.
 
     Args:
@@ -194,54 +131,22 @@ def publish(
 
     study = Study(profile)
     publish(study, published_folder(study), benchmarks, starts, seeds)
-    print(redraw(profile, published_folder(study)))
-
-
-def lab(jupyter: Positional[tuple[str, ...]] = (), out: Path = Path("cosmocore-notebooks")) -> None:
-    """Copy the notebooks out, and open them in JupyterLab.
-
-    Args:
-        jupyter: After `--`, options for JupyterLab, such as --no-browser.
-        out: Gets the notebooks. A file that is already there is left as it is.
-    """
-    from cosmo.tools.lab import open_lab
-
-    sys.exit(open_lab(out, jupyter))
-
-
-def prefetch(max_level: int = 3) -> None:
-    """Make the warm starts and fetch the model and the data, for a class with no network.
-
-    Args:
-        max_level: That of the warm starts. The course's is 3.
-    """
-    from cosmo.tools.lab import prefetch
-
-    prefetch(max_level)
-
-
-def doctor(python: str | None = None) -> None:
-    """Report what this machine can do, and how to fix the rest.
-
-    Args:
-        python: Check this interpreter for running Python programs.
-    """
-    from cosmo.tools.doctor import examine
-
-    sys.exit(0 if examine(python) else 1)
+    return redraw(profile, published_folder(study))
 
 
 def main(args: list[str] | None = None) -> None:
-    commands = (reproduce, figures, lab, train, evaluate, grade, compare, prompt, doctor, prefetch, publish)
+    commands = (reproduce, figures, lab, train, evaluate, grade_file, compare_files, prompt, doctor, prefetch, publish)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a stopped command tidies up
     try:
         with writing_to("the results, the cache or a temporary file"):
-            tyro.extras.subcommand_cli_from_dict(
-                {command.__name__: command for command in commands},
+            report = tyro.extras.subcommand_cli_from_dict(
+                {command.__name__.partition("_")[0]: command for command in commands},
                 prog="cosmo",
                 description="Test, learn and use CosmoCore's affective dream replay.",
                 args=args,
             )
+            if report:
+                print(report)
     except CosmoError as error:
         sys.exit(f"cosmo: {error}")
     except BrokenPipeError:  # as after `| head`

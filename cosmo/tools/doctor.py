@@ -1,13 +1,16 @@
 """`cosmo doctor`: what this machine can do, found by trying it, and how to fix the rest."""
 
+import sys
 from collections.abc import Callable
 from functools import partial
 
 from cosmo.errors import CosmoError
-from cosmo.grading.grader import Grader
+from cosmo.grading.grader import Grader, Task
 from cosmo.grading.sandbox import ALLOW_LIST, isolation
 from cosmo.host import machine
 from cosmo.host.hub import check_model, local_model
+from cosmo.model.placement import place
+from cosmo.model.settings import Compute
 from cosmo.run.settings import Tasks
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import CodeTask
@@ -17,9 +20,13 @@ from cosmo.tasks.policies import DEFAULT_MODEL
 _LIBRARIES = "numpy, pandas, matplotlib, scipy, sklearn, seaborn, faker"
 
 
-def examine(python: str | None = None) -> bool:
-    """Print a line for each check. True if those that every study needs went well."""
-    checks: list[tuple[str, bool, Callable[[], str]]] = [
+def doctor(python: str | None = None) -> None:
+    """Report what this machine can do, and how to fix the rest.
+
+    Args:
+        python: Check this interpreter for running Python programs.
+    """
+    checks: list[tuple[str, bool, Callable[[], str]]] = [  # each with whether every study needs it
         ("isolation", True, check_isolation),
         ("python grader", True, partial(_python, python, "")),
         ("test libraries", False, partial(_python, python, _LIBRARIES)),
@@ -37,7 +44,7 @@ def examine(python: str | None = None) -> bool:
         except CosmoError as error:
             status, detail, healthy = "FAILED" if needed else "missing", str(error), healthy and not needed
         print(f"{status:<8}{name:<20}{detail}", flush=True)
-    return healthy
+    sys.exit(0 if healthy else 1)
 
 
 def check_isolation() -> str:
@@ -52,27 +59,24 @@ def check_isolation() -> str:
 
 
 def _python(python: str | None, libraries: str) -> str:
-    imports = f"import {libraries}\n" if libraries else ""
-    task = CodeTask(
-        "doctor", imports, "def one():\n", "", "one", "def check(f):\n    assert f() == 1\n", "check", "    return 1\n"
-    )
-    with Grader(python=python) as grader:
-        good, bad = grader.grade([task] * 2, [task.reference, "    return 2\n"])
-        if not good.verdict.passed or bad.verdict.passed:
-            remedy = "Reinstall the kit (`make install`), or install what is missing in the interpreter that you named."
-            raise CosmoError(f"{grader.references([task]).get('doctor') or good.verdict.error}. {remedy}")
+    imports, test = f"import {libraries}\n" if libraries else "", "def check(f):\n    assert f() == 1\n"
+    task = CodeTask("doctor", imports, "def one():\n", "", "one", test, "check", "    return 1\n")
+    _try(Grader(python=python), task, wrong="    return 2\n")
     return libraries or "passes a correct program and fails a wrong one"
 
 
 def _engine(engine: str) -> str:
     task = make_task("tune", 0)
-    with Grader(engine, workers=1, allow_list=True) as grader:
-        good, bad = grader.grade([task] * 2, [task.reference, task.mutants[0]])
-    if not good.verdict.passed or bad.verdict.passed:
-        raise CosmoError(
-            f"it gives wrong verdicts ({good.verdict.error}). Reinstall the pinned versions: `make install`."
-        )
+    _try(Grader(engine, workers=1, allow_list=True), task, wrong=task.mutants[0])
     return "passes a correct pipeline and fails a wrong one"
+
+
+def _try(grader: Grader, task: Task, wrong: str) -> None:
+    with grader:
+        good, bad = grader.grade([task] * 2, [task.reference, wrong])
+        if not good.verdict.passed or bad.verdict.passed:
+            remedy = "Reinstall the kit (`make install`), or install what is missing in the interpreter that you named."
+            raise CosmoError(f"{grader.references([task]).get(task.task_id, 'its verdicts are wrong')}. {remedy}")
 
 
 def _data(settings: Tasks) -> str:
@@ -82,17 +86,11 @@ def _data(settings: Tasks) -> str:
 
 def _model() -> str:
     check_model(DEFAULT_MODEL)
-    return f"{DEFAULT_MODEL} " + (
-        "is on this machine" if local_model(DEFAULT_MODEL) else "will be downloaded on first use"
-    )
+    state = "is on this machine" if local_model(DEFAULT_MODEL) else "will be downloaded on first use"
+    return f"{DEFAULT_MODEL} {state}"
 
 
 def _device() -> str:
-    from cosmo.model.placement import place
-    from cosmo.model.settings import Compute
-
     device, dtype = place(Compute())
-    found = f"{device}, {dtype}, {machine.cores()} cores, {machine.memory_gb():.0f} GB free"
-    return found + (
-        ". For the `full` profile, use a GPU and a build of torch that supports it." if device == "cpu" else ""
-    )
+    advice = ". For the `full` profile, use a GPU and a build of torch that supports it." if device == "cpu" else ""
+    return f"{device}, {dtype}, {machine.cores()} cores, {machine.memory_gb():.0f} GB free{advice}"

@@ -4,10 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Literal
+
+from tyro.conf import Positional
 
 from cosmo.errors import Unavailable
 from cosmo.grading.grader import Grader
@@ -31,23 +32,34 @@ def copy_notebooks(out: Path) -> int:
     return len(new)
 
 
-def open_lab(out: Path, options: Sequence[str]) -> int:
+def lab(jupyter: Positional[tuple[str, ...]] = (), out: Path = Path("cosmocore-notebooks")) -> None:
+    """Copy the notebooks out, and open them in JupyterLab.
+
+    Args:
+        jupyter: After `--`, options for JupyterLab, such as --no-browser.
+        out: Gets the notebooks. A file that is already there is left as it is.
+    """
     print(f"The notebooks are in {out}; {copy_notebooks(out)} files are new. Begin with {FRONT_PAGE}.", flush=True)
     as_root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []  # as in a container
     command = [sys.executable, "-m", "jupyterlab", *as_root, f"--notebook-dir={out.resolve()}"]
-    if not any("default_url" in option for option in options):
+    if not any("default_url" in option for option in jupyter):
         command.append(f"--LabApp.default_url=/lab/tree/{FRONT_PAGE}")
-    command += options
+    command += jupyter
     if os.name == "posix":
         os.execv(sys.executable, command)  # so that Ctrl-C reaches Jupyter alone
-    return subprocess.run(command).returncode
+    sys.exit(subprocess.run(command).returncode)
 
 
-def prefetch(max_level: int) -> None:
-    """Prints a line for each thing. The course needs none of them, so a failed download is no error."""
+def prefetch(max_level: int = 3) -> None:
+    """Make the warm starts and fetch the model and the data, for a class with no network.
+
+    Args:
+        max_level: That of the warm starts. The course's is 3.
+    """
     wanted: dict[str, Callable[[], object]] = {
-        **{f"start: {start}": partial(_warm_start, start, max_level) for start in ("undertrained", "misled")},
-        "model": partial(model_folder, DEFAULT_MODEL),
+        "start: undertrained": lambda: _warm_start("undertrained", max_level),
+        "start: misled": lambda: _warm_start("misled", max_level),
+        "model": lambda: model_folder(DEFAULT_MODEL),
         "data: humaneval": lambda: Benchmark(Tasks()).source,
         "data: bigcodebench": lambda: Benchmark(Tasks(benchmark="bigcodebench")).source,
     }
@@ -60,7 +72,7 @@ def prefetch(max_level: int) -> None:
     print(f"To give another machine these, copy {cache_dir()} and name it in COSMO_CACHE_DIR.")
 
 
-def _warm_start(start: Any, max_level: int) -> Path:
+def _warm_start(start: Literal["undertrained", "misled"], max_level: int) -> Path:
     from cosmo.run.starts import warm_start
 
     with Grader(allow_list=True) as grader:
