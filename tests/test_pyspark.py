@@ -9,7 +9,7 @@ from verdicts import assert_outcomes, verdict
 from cosmo.errors import Unavailable
 from cosmo.grading.gaps import Referee
 from cosmo.grading.grader import Grader
-from cosmo.grading.jail.plain import is_plain
+from cosmo.grading.jail.allow_list import is_plain
 from cosmo.grading.sandbox import require_spark
 from cosmo.tasks.code_task import CodeTask
 from cosmo.tasks.miniworld.generator import find_task, make_tasks

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from functools import cached_property
 
 from cosmo.errors import Unavailable
@@ -71,7 +72,7 @@ class Referee:
             return self._ask(job) or self._unscored("Sail is known to get such SQL wrong")
         if self.rechecks <= 0 or _is_agreed(job["code"]) or not self._spark:
             return None
-        from cosmo.grading.jail.plain import is_plain  # it imports PySpark, which takes a second
+        from cosmo.grading.jail.allow_list import is_plain  # it imports PySpark, which takes a second
 
         self.rechecks -= "files" in job or not is_plain(job["code"])  # Mini-World's plain programs share one JVM
         reply = self._ask(job)
@@ -94,7 +95,7 @@ class Referee:
         except Unavailable as reason:
             self._absence = str(reason)
             return None
-        return Sandbox(engine="spark", workers=1, walls=self.walls)
+        return Sandbox(self.walls, 1, sys.executable, engine="spark")
 
 
 def _error_of(reply: Reply) -> str:
@@ -117,15 +118,12 @@ def _may_be_gap(job: Job, error: str) -> bool:
 
 
 def _is_agreed(code: str) -> bool:
-    return all(map(_is_agreed_node, ast.walk(parse(code) or ast.Pass())))
-
-
-def _is_agreed_node(node: ast.AST) -> bool:
-    match node:
-        case ast.Call(func=ast.Attribute(attr="agg"), args=arguments):
-            return len(arguments) == 1  # a second aggregate may use the first one's alias
-        case ast.Call(func=ast.Attribute(attr=name)) | ast.Call(func=ast.Name(id=name)):
-            return name in _AGREED
-        case ast.Constant(value=str(text)):
-            return bool(re.fullmatch(r"\w*", text))  # anything else may be SQL, or name a table's alias
+    for node in ast.walk(parse(code) or ast.Pass()):
+        match node:
+            case ast.Call(func=ast.Attribute(attr="agg"), args=arguments) if len(arguments) != 1:
+                return False  # a second aggregate may use the first one's alias
+            case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)) if name not in _AGREED:
+                return False
+            case ast.Constant(value=str(text)) if not re.fullmatch(r"\w*", text):
+                return False  # it may be SQL, or name a table's alias
     return True

@@ -1,13 +1,16 @@
 """From a model's text to a verdict."""
 
+import os
+import shutil
 import subprocess
 import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol, Self, TypeGuard
+from typing import Literal, NamedTuple, Protocol, TypeGuard
 
 from filelock import FileLock
 from tqdm import tqdm
@@ -17,7 +20,7 @@ from cosmo.grading.extract import syntax_error
 from cosmo.grading.gaps import SPARK_SECONDS, UNSCORED, Referee
 from cosmo.grading.jail import Job, Reply
 from cosmo.grading.progress import Progress
-from cosmo.grading.sandbox import Sandbox, check_runnable, environment, interpreter, isolation, require_spark
+from cosmo.grading.sandbox import Sandbox, check_runnable, environment, isolation, require_spark
 from cosmo.outcomes import OUTCOMES, Verdict
 from cosmo.store.files import cache_dir, digest, read_json, write_json
 
@@ -102,7 +105,7 @@ class _Sound(NamedTuple):
     stale_examples: bool = False  # the reference fails its own docstring's examples, so only the other tests count
 
 
-class Grader:
+class Grader(AbstractContextManager["Grader"]):
     """Grades programs in the sandbox. Identical programs for one task run once, unless `remember` is off.
 
     With `allow_list`, a machine that has no isolation runs the Mini-World programs that a strict allow-list admits.
@@ -123,9 +126,12 @@ class Grader:
         if engine == "spark":
             require_spark()
         self.isolation = walls = isolation(allow_list)
-        self.engine, self.python, self.remember = engine, interpreter(python), remember
-        self._sandboxes = {name: Sandbox(self.python, some, None, workers, walls) for name, some in _PRELOADED.items()}
-        self._sandboxes["pipeline"] = Sandbox(engine=engine, workers=workers, walls=walls)
+        found = shutil.which(os.path.expanduser(python)) if python else sys.executable
+        if not found:
+            raise CosmoError(f"There is no Python interpreter at {python}.")
+        self.engine, self.python, self.remember = engine, os.path.abspath(found), remember
+        self._sandboxes = {name: Sandbox(walls, workers, self.python, some) for name, some in _PRELOADED.items()}
+        self._sandboxes["pipeline"] = Sandbox(walls, workers, sys.executable, engine=engine)
         self._referee = Referee(engine, walls, rechecks)
         self._progress: Progress | None = None
         self._verdicts: OrderedDict[str, Verdict] = OrderedDict()
@@ -133,9 +139,6 @@ class Grader:
         self._sound: dict[str, _Sound] = {}
         self._faults: dict[str, str] = {}
         self._results: dict[str, Reply] = {}  # of the references that programs are compared with
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

@@ -13,6 +13,7 @@ import tempfile
 import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -101,19 +102,13 @@ class Sandbox:
     """Runs jobs on up to `workers` servers, each started when it is first needed."""
 
     def __init__(
-        self,
-        python: str | None = None,
-        preload: Sequence[str] = (),
-        engine: str | None = None,
-        workers: int | None = None,
-        walls: str | None = None,
+        self, walls: str, workers: int | None, python: str, preload: Sequence[str] = (), engine: str | None = None
     ) -> None:
-        libraries, self.walls, self.engine = None, walls or isolation(), engine
-        if self.walls not in ("none", ALLOW_LIST):
+        self.walls, self.python, self.engine, libraries = walls, python, engine, None
+        if walls not in ("none", ALLOW_LIST):
             import landlockpy
 
             libraries = str(Path(landlockpy.__file__).parent.parent)
-        self.python = interpreter(python)
         java = find_java() if engine == "spark" else ""
         self.config = Config(libraries=libraries, preload=list(preload), engine=engine, java=java, memory=MEMORY_BYTES)
         self.workers = workers or cores()
@@ -149,11 +144,9 @@ class Sandbox:
             server = self._start()
         assert server.stdin and server.stdout
         limits = {"memory": MEMORY_BYTES, "walled": bool(self.config["libraries"])}
-        try:
+        with suppress(BrokenPipeError):  # it may have said why
             server.stdin.write(json.dumps(limits | job).encode() + b"\n")
             server.stdin.flush()
-        except BrokenPipeError:
-            pass  # it may have said why
         reply = json.loads(server.stdout.readline() or '{"fault": "its server ended without a word"}')
         if "fault" in reply:
             raise GraderFault(f"The grader failed, using {self.python}: {reply['fault']}")
@@ -178,13 +171,6 @@ class Sandbox:
         )
         self._servers.append(server)
         return server
-
-
-def interpreter(python: str | None) -> str:
-    found = shutil.which(os.path.expanduser(python)) if python else sys.executable
-    if not found:
-        raise CosmoError(f"There is no Python interpreter at {python}.")
-    return os.path.abspath(found)
 
 
 def environment(home: str) -> dict[str, str]:

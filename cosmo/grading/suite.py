@@ -4,7 +4,6 @@ import ast
 import builtins
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cosmo.grading.extract import parse
@@ -35,7 +34,7 @@ def read_suite(test: str, entry_point: str, as_published: bool = False) -> Suite
     modules = _program_modules(nodes, entry_point)
 
     changed = _open_main_block(tree, test)
-    changed |= _remove_runners(tree, nodes)
+    changed |= "main" in test and _remove_runners(nodes)
     if not as_published:
         for scope in nodes:
             if isinstance(scope, ast.Module | ast.ClassDef):
@@ -66,6 +65,14 @@ def imported_names(test: str, modules: tuple[str, ...]) -> set[str]:
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and node.module in modules]
     reached = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) in modules}
     return reached | {alias.name for node in imports for alias in node.names}
+
+
+def late_imports(test: str) -> list[str]:
+    """What the tests' functions import whatever happens. An import under `try` or `if` may be optional."""
+    nodes = ast.walk(parse(test) or ast.Pass())
+    lines = [line for node in nodes if isinstance(node, ast.FunctionDef) for line in node.body]
+    modules = [alias.name for line in lines if isinstance(line, ast.Import) for alias in line.names]
+    return modules + [line.module for line in lines if isinstance(line, ast.ImportFrom) and line.module]
 
 
 def _is_test(name: str) -> bool:
@@ -144,31 +151,19 @@ def _open_main_block(tree: ast.Module, test: str) -> bool:
     return opened
 
 
-def _remove_runners(tree: ast.Module, nodes: list[ast.AST]) -> bool:
+def _remove_runners(nodes: list[ast.AST]) -> bool:
     """`unittest.main()` and `pytest.main()` would end the process, and the harness does their work."""
-    mains = set(_names_of_main(nodes))
-    removed = []
-
-    class Remover(ast.NodeTransformer):
-        def visit_Call(self, call: ast.Call) -> ast.AST:
-            keeps_going = any(ast.unparse(keyword) == "exit=False" for keyword in call.keywords)
-            if ast.unparse(call.func) not in mains or keeps_going:
-                return self.generic_visit(call)
-            removed.append(call)
-            return ast.Constant(0)  # as an exit status, success
-
-    if any(getattr(node, "attr", None) == "main" or getattr(node, "name", None) == "main" for node in nodes):
-        Remover().visit(tree)
-    return bool(removed)
-
-
-def _names_of_main(nodes: list[ast.AST]) -> Iterator[str]:
-    yield from (f"{runner}.main" for runner in _RUNNERS)
+    mains = {f"{runner}.main" for runner in _RUNNERS}
     for node in nodes:
         if isinstance(node, ast.Import):
-            yield from (f"{alias.asname}.main" for alias in node.names if alias.name in _RUNNERS)
+            mains |= {f"{alias.asname}.main" for alias in node.names if alias.name in _RUNNERS}
         elif isinstance(node, ast.ImportFrom) and node.module in _RUNNERS:
-            yield from (alias.asname or "main" for alias in node.names if alias.name == "main")
+            mains |= {alias.asname or "main" for alias in node.names if alias.name == "main"}
+    calls = [node for node in nodes if isinstance(node, ast.Call) and ast.unparse(node.func) in mains]
+    exiting = [call for call in calls if "exit=False" not in map(ast.unparse, call.keywords)]
+    for call in exiting:
+        call.func, call.args, call.keywords = ast.Name("int"), [], []  # it gives 0, which as an exit status is success
+    return bool(exiting)
 
 
 def _keep_shadowed(scope: ast.Module | ast.ClassDef, helpers: set[str]) -> bool:

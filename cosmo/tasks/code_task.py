@@ -1,5 +1,6 @@
 """A Python function to write, with its tests."""
 
+import ast
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
@@ -8,10 +9,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from cosmo.errors import CosmoError
-from cosmo.grading import vetting
-from cosmo.grading.extract import extract
+from cosmo.grading.extract import extract, parse
 from cosmo.grading.jail import Job, Reply
-from cosmo.grading.suite import Suite, free_names, imported_names, read_suite
+from cosmo.grading.suite import Suite, free_names, imported_names, late_imports, read_suite
 from cosmo.outcomes import Verdict
 from cosmo.store.files import digest
 from cosmo.store.records import Record, read_records
@@ -24,6 +24,23 @@ _Task = TypeVar("_Task")
 _USES_SPARK = re.compile(r"(?m)^\s*(from|import) pyspark\b")
 _USES_SCIENCE = re.compile(r"\b(numpy|pandas|matplotlib|scipy|sklearn|seaborn|faker)\b")
 _USES_PYTEST = re.compile(r"(?m)\bpytest\b|^(async )?def test|^class Test\w*:")
+# It agrees with whatever it is asked, so the tests run on past their assertions and meet their own errors.
+_AGREEABLE = """
+class Agreeable:
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = __contains__ = lambda *_: True
+    __ne__ = lambda *_: False
+    __getattr__ = __getitem__ = __sub__ = __rsub__ = __abs__ = __round__ = lambda self, *_: self
+    __iter__ = lambda self: iter(())
+    __hash__ = None
+"""
+_CLASS = """class {name}:
+    def __init__(self, *args, **kwargs):
+        pass
+
+    @staticmethod
+    def {method}(*args, **kwargs):
+        return {value}
+"""
 
 
 @dataclass(frozen=True)
@@ -61,9 +78,11 @@ class CodeTask:
     def known_bad(self) -> str:
         return self.returning("no_such_name")
 
-    def returning(self, value: str) -> str:
-        """A program that gives this value, whatever it is asked."""
-        return vetting.returning(value, self.entry_point, self.call.rpartition(".")[2])
+    def returning(self, value: str, parameters: str = "*args, **kwargs") -> str:
+        """A program that gives this value, whatever it is asked. It is wrong on purpose, to test the tests."""
+        if self.call:
+            return _CLASS.format(name=self.entry_point, method=self.call.rpartition(".")[2], value=value)
+        return f"def {self.entry_point}({parameters}):\n    return {value}\n"
 
     @cached_property
     def runtime(self) -> str:
@@ -109,9 +128,11 @@ class CodeTask:
     @property
     def agreeable(self) -> str:
         """A program that takes the tests past their assertions, to any error of their own."""
-        return vetting.agreeable(
-            self.entry_point, self.call.rpartition(".")[2], self.stub, self.test, self.suite.modules
-        )
+        stub = parse(self.stub) or parse(f"{self.stub.rstrip()}\n    pass") or ast.parse("")
+        signatures = [ast.unparse(node.args) for node in stub.body[:1] if isinstance(node, ast.FunctionDef)]
+        # It imports at once what the tests would import late.
+        imports = [f"__import__({name!r})" for name in late_imports(self.test) if name not in self.suite.modules]
+        return "\n".join([*imports, _AGREEABLE, self.returning("Agreeable()", *signatures)])
 
     def program(self, text: str) -> str:
         return extract(text, self.entry_point, self.stub, self.names_for_tests)

@@ -1,7 +1,7 @@
-"""The only Mini-World programs that may run where the operating system gives no isolation.
+"""Which PySpark programs are harmless by their syntax alone, in two degrees.
 
-`plain` admits whatever cannot change an engine's state, and leans on the sandbox for the rest. This has no sandbox
-behind it, so it admits only what it names: PySpark's usual imports, and then DataFrame chains, one after another.
+A *plain* one cannot change an engine's state, so it may share one, with the sandbox behind it for the rest. The
+*allow-list* has no sandbox behind it, so it admits only what it names: PySpark's usual imports, then DataFrame chains.
 """
 
 import ast
@@ -9,7 +9,11 @@ import builtins
 import re
 from collections.abc import Collection
 
-from .plain import EXISTING
+from pyspark.sql import Row, functions
+from pyspark.sql.connect.column import Column
+from pyspark.sql.connect.dataframe import DataFrame, DataFrameNaFunctions
+from pyspark.sql.connect.group import GroupedData
+from pyspark.sql.connect.window import Window, WindowSpec
 
 MAX_CHARS = 2000
 #: Of pyspark.sql.functions. They may also be imported by name.
@@ -38,32 +42,63 @@ _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.BitAnd, ast.BitOr, ast.In
 _NODES = (ast.Call, ast.keyword, ast.List, ast.Tuple, ast.Compare, ast.BinOp, ast.UnaryOp, ast.Subscript, ast.Load)
 _TEXT = re.compile(r"[A-Za-z0-9_ .,'*%<>=!+-]{0,60}")  # text can be SQL, which with no brackets can call nothing
 
+_REACHABLE = (DataFrame, DataFrameNaFunctions, Column, GroupedData, Window, WindowSpec, Row, functions)
+EXISTING = {name for owner in (*_REACHABLE, str, bytes, int, float, list, dict, set, type) for name in dir(owner)}
+_PLAIN_NAMES = (METHODS - {"printSchema", "version"}) | {"collect", "columns", "len", "print"}
+_PLAIN_IMPORTS = _IMPORTS | {"pyspark.sql": {"functions", "Window"}, "pyspark.sql.functions": set(_PLAIN_NAMES)}
+_PLAIN_NODES = (
+    *(*_NODES, ast.Module, ast.Assign, ast.Expr, ast.Dict, ast.Set, ast.Slice, ast.BoolOp, ast.IfExp, ast.Starred),
+    *(ast.cmpop, ast.operator, ast.boolop, ast.unaryop, ast.expr_context),
+)
+# A name that exists nowhere is plain too: all that it can do is raise an error, or name a column.
+_RISKY_ATTRIBUTES, _RISKY_NAMES = EXISTING - _PLAIN_NAMES, {*dir(builtins), "spark"} - _PLAIN_NAMES
+
+
+def is_plain(code: str) -> bool:
+    try:
+        return all(_is_plain(node) for node in ast.walk(ast.parse(code)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+
+
+def _is_plain(node: ast.AST) -> bool:
+    if isinstance(node, ast.Name):
+        return not node.id.startswith("_") and node.id not in _RISKY_NAMES
+    if isinstance(node, ast.Attribute):
+        return isinstance(node.ctx, ast.Load) and not node.attr.startswith("_") and node.attr not in _RISKY_ATTRIBUTES
+    if isinstance(node, ast.Subscript):
+        return isinstance(node.ctx, ast.Load)
+    if isinstance(node, ast.Constant):
+        return "(" not in str(node.value)  # text can be SQL, which needs a bracket to call a function
+    if isinstance(node, ast.alias):
+        return not (node.asname or "").startswith("_")
+    if isinstance(node, ast.Import):  # with no `as`, it would give the whole package a name
+        return all(name.name == "pyspark.sql.functions" and name.asname for name in node.names)
+    if isinstance(node, ast.ImportFrom):
+        return {name.name for name in node.names} <= _PLAIN_IMPORTS.get(node.module or "", set())
+    return isinstance(node, _PLAIN_NODES)
+
 
 class _Refused(Exception):
     def __init__(self, what: str, invented: bool = False) -> None:
-        self.what, self.invented = what, invented
+        self.what, self.outcome = what, "undefined_name" if invented else "runtime_error"
 
 
 def refusal(code: str, tables: Collection[str]) -> dict[str, str] | None:
-    """The reply for a program that is not admitted."""
-    if len(code) > MAX_CHARS:
-        return _reply(_Refused(f"a program of over {MAX_CHARS} characters"))
+    """The reply for a program that the allow-list does not admit."""
+    names, where = {*tables, "F", "Window", "print"}, ""
     try:
+        if len(code) > MAX_CHARS:
+            raise _Refused(f"a program of over {MAX_CHARS} characters")
         body = ast.parse(code).body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return _reply(_Refused("a program that does not parse"))
-    names = {*tables, "F", "Window", "print"}
-    for statement in body:  # there are no branches, so `names` is exactly what has been defined by now
-        try:
+        for statement in body:  # there are no branches, so `names` is exactly what has been defined by now
+            where = f" (line {statement.lineno})" if len(body) > 1 else ""
             names = _admit(statement, names)
-        except _Refused as refused:
-            return _reply(refused, f" (line {statement.lineno})" if len(body) > 1 else "")
+    except _Refused as refused:
+        return {"outcome": refused.outcome, "error": f"not run: {refused.what} is not on the allow-list{where}"}
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return {"outcome": "runtime_error", "error": "not run: a program that does not parse is not on the allow-list"}
     return None
-
-
-def _reply(refused: _Refused, where: str = "") -> dict[str, str]:
-    outcome = "undefined_name" if refused.invented else "runtime_error"
-    return {"outcome": outcome, "error": f"not run: {refused.what} is not on the allow-list{where}"}
 
 
 def _admit(statement: ast.stmt, names: set[str]) -> set[str]:
@@ -86,7 +121,7 @@ def _admit(statement: ast.stmt, names: set[str]) -> set[str]:
 def _is_session_line(statement: ast.stmt) -> bool:
     try:
         return bool(_SESSION_LINE.fullmatch(ast.unparse(statement)))
-    except RecursionError:
+    except RecursionError:  # a very long chain, which may still be admitted
         return False
 
 

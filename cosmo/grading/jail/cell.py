@@ -24,20 +24,22 @@ MAX_REPLY_BYTES = 32 * 2**20  # it has to hold the largest result of a job on a 
 class Cell:
     """Forks a child, which calls `prepare` to confine itself and then answers jobs with the runner it returns."""
 
-    def __init__(self, prepare: Callable[[], Runner]) -> None:
+    def __init__(self, prepare: Callable[[], Runner], sibling: "Cell | None" = None) -> None:
         jobs_out, self.jobs = os.pipe()
         self.replies, replies_in = os.pipe()
         self.pulse = memoryview(mmap.mmap(-1, 8)).cast("Q")  # shared: the child counts the calls of its program here
-        self.pid = os.fork()
+        self.alive, self.pid = True, os.fork()
         if self.pid == 0:
-            _serve(prepare, jobs_out, replies_in, self.pulse, spare=(self.jobs, self.replies))
+            spare = [fd for cell in (self, sibling) if cell and cell.alive for fd in (cell.jobs, cell.replies)]
+            _serve(prepare, jobs_out, replies_in, self.pulse, spare)
         os.close(jobs_out)
         os.close(replies_in)
-        self.alive = True
-        ready = self._ready()
-        if "ready" not in ready:
+        # No untrusted code has run yet, so there is nothing to watch.
+        in_time = select.select([self.replies], [], [], START_SECONDS)[0]
+        said = os.read(self.replies, 1 << 16).decode() if in_time else f"it took over {START_SECONDS} s"
+        if said != "ready":
             self.close()
-            raise RuntimeError(f"the sandbox did not start: {ready['error']}")
+            raise RuntimeError(f"the sandbox did not start: {said or 'it ended without a word'}")
 
     def run(self, job: Job) -> Reply:
         """Only a line that starts with the job's secret counts as its reply."""
@@ -56,12 +58,6 @@ class Cell:
                     os.waitpid(-self.pid, 0)
             os.close(self.jobs)
             os.close(self.replies)
-
-    def _ready(self) -> Reply:
-        """The child's first line. No untrusted code has run yet, so there is nothing to watch."""
-        if not select.select([self.replies], [], [], START_SECONDS)[0]:
-            return {"error": f"it took over {START_SECONDS} s"}
-        return json.loads(os.read(self.replies, 1 << 16) or '{"error": "it ended without a word"}')
 
     def _wait(self, secret: bytes, job: Job) -> Reply:
         started, (ran, queued) = time.monotonic(), self._clocks()
@@ -90,7 +86,8 @@ class Cell:
                 calls, call_began = self.pulse[0], spent()
             if spent() > min(job["seconds"], call_began + float(job.get("call_seconds", "inf"))):
                 return self._stop("timeout", "the program ran out of time")
-            if self._resident() > job["memory"]:
+            pages = _numbers(f"/proc/{self.pid}/statm")  # the second is how many are resident
+            if pages and pages[1] * resource.getpagesize() > job["memory"]:
                 return self._stop("resource_limit", "the program ran out of memory")
 
     def _stop(self, outcome: str, error: str) -> Reply:
@@ -107,10 +104,6 @@ class Cell:
                     ran, queued = ran + numbers[0], queued + numbers[1]
         return ran / 1e9, queued / 1e9
 
-    def _resident(self) -> int:
-        numbers = _numbers(f"/proc/{self.pid}/statm")
-        return numbers[1] * resource.getpagesize() if numbers else 0
-
 
 def _numbers(path: str) -> list[int]:
     try:
@@ -125,9 +118,7 @@ def _write(fd: int, data: bytes, write: Callable[[int, bytes], int] = os.write) 
         data = data[write(fd, data) :]
 
 
-def _serve(
-    prepare: Callable[[], Runner], jobs: int, replies: int, pulse: memoryview, spare: tuple[int, int]
-) -> NoReturn:
+def _serve(prepare: Callable[[], Runner], jobs: int, replies: int, pulse: memoryview, spare: list[int]) -> NoReturn:
     leave, encode = os._exit, json.JSONEncoder(default=str).encode  # bound before a program can replace them
     try:
         os.setsid()
@@ -140,19 +131,12 @@ def _serve(
         try:
             runner = prepare()
         except Exception:
-            _write(replies, encode({"error": traceback.format_exc()[-1500:]}).encode())
+            _write(replies, traceback.format_exc()[-1500:].encode(errors="replace"))
             raise
-        _write(replies, b'{"ready": true}')
+        _write(replies, b"ready")
         with open(jobs, "rb") as lines:
             for line in lines:
                 secret, _, job = line.partition(b" ")
                 _write(replies, secret + encode(runner(json.loads(job) | {"pulse": pulse})).encode() + b"\n")
     finally:
         leave(1)
-
-
-def close_other_pipes(cell: "Cell | None") -> None:
-    """In a new child: let go of the pipes to a sibling."""
-    if cell and cell.alive:
-        os.close(cell.jobs)
-        os.close(cell.replies)

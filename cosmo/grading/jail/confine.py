@@ -83,9 +83,8 @@ def adopt_orphans() -> None:
 def limit_size(memory_bytes: int) -> None:
     """Cap the address space at its present size plus `memory_bytes`, and the size of any file."""
     if os.path.exists("/proc/self/statm"):
-        statm = os.open("/proc/self/statm", os.O_RDONLY)
-        pages = int(os.read(statm, 256).split()[0])
-        os.close(statm)
+        with open("/proc/self/statm", "rb", buffering=0) as statm:
+            pages = int(statm.read(256).split()[0])
         _lower(resource.RLIMIT_AS, pages * resource.getpagesize() + memory_bytes)
     _lower(resource.RLIMIT_FSIZE, MAX_FILE_BYTES)
     _lower(resource.RLIMIT_CORE, 0)

@@ -4,11 +4,14 @@ before the last door closes."""
 import glob
 import os
 import subprocess
+from collections.abc import Callable
+from contextlib import closing
 
 import pyspark
-from pyspark.sql.connect.session import SparkSession
 
 from . import Config, confine
+from .cell import Runner
+from .pipelines import runner
 from .session import RUNNING, SESSION, connect, serve_sail
 
 SPARK_TUNING = {
@@ -24,12 +27,20 @@ _JAVA_OPENS += "java.util.concurrent.atomic jdk.internal.ref sun.nio.ch sun.nio.
 _ADDRESS_SPACE = 8 * 2**30  # the engines reserve far more than they use, so the watcher outside sets the real limit
 
 
-def start_sail(scratch: str, config: Config, files: list[str]) -> SparkSession:
-    walls = _enter(scratch, config, files)
-    return _connect(serve_sail(), walls)
+def start(scratch: str, config: Config, files: list[str]) -> Runner:
+    serve = _launch_spark(scratch, config, files) if config["engine"] == "spark" else serve_sail
+    confine.limit_size(_ADDRESS_SPACE)
+    if not config["libraries"]:
+        return runner(connect(serve()))
+    walls = confine.Walls(scratch, ["/proc/self", *files])
+    walls.close_files()
+    spark = connect(serve())
+    walls.close_calls()
+    return runner(spark)
 
 
-def start_spark(scratch: str, config: Config, files: list[str]) -> SparkSession:
+def _launch_spark(scratch: str, config: Config, files: list[str]) -> Callable[[], int]:
+    """Start a JVM behind walls of its own. Returns what makes it serve Spark Connect, and gives the port."""
     from py4j.java_gateway import GatewayParameters, JavaGateway  # PySpark's client alone, which Sail needs, lacks it
 
     settings = {
@@ -58,8 +69,7 @@ def start_spark(scratch: str, config: Config, files: list[str]) -> SparkSession:
         if config["libraries"]:
             home = os.path.dirname(os.path.dirname(config["java"]))
             also = [home, "/proc/self", "/proc/net", "/etc/passwd", "/etc/hosts", *glob.glob("/etc/java*")]
-            also += files
-            walls = confine.Walls(scratch, also, ("exec", "tcp", "listen"))  # it cannot connect
+            walls = confine.Walls(scratch, also + files, ("exec", "tcp", "listen"))  # it cannot connect
             walls.close_files()
             walls.close_calls()
 
@@ -73,32 +83,14 @@ def start_spark(scratch: str, config: Config, files: list[str]) -> SparkSession:
             log.seek(0)
             raise RuntimeError(f"Java did not start: {port} {token} {log.read()[-1000:]}")
     RUNNING.append(jvm)
-    walls = _enter(scratch, config, files)
-    # Spark's own launcher for the Connect server turns on a class loader that connects to the driver, and this JVM
-    # may connect to nothing. So the service is started by hand.
-    gateway = JavaGateway(gateway_parameters=GatewayParameters(port=int(port), auth_token=token))
-    spark = gateway.jvm.org.apache.spark.sql
-    service = getattr(getattr(spark.connect.service, "SparkConnectService$"), "MODULE$")  # a Scala object
-    service.start(spark.classic.SparkSession.builder().getOrCreate().sparkContext())
-    connect_port = service.localPort()
-    gateway.close()
-    return _connect(connect_port, walls)
 
+    def serve() -> int:
+        # Spark's own launcher for the Connect server turns on a class loader that connects to the driver, and this
+        # JVM may connect to nothing. So the service is started by hand.
+        with closing(JavaGateway(gateway_parameters=GatewayParameters(port=int(port), auth_token=token))) as gateway:
+            spark = gateway.jvm.org.apache.spark.sql
+            service = getattr(getattr(spark.connect.service, "SparkConnectService$"), "MODULE$")  # a Scala object
+            service.start(spark.classic.SparkSession.builder().getOrCreate().sparkContext())
+            return service.localPort()
 
-def _enter(scratch: str, config: Config, files: list[str]) -> confine.Walls | None:
-    confine.limit_size(_ADDRESS_SPACE)
-    if not config["libraries"]:
-        return None
-    walls = confine.Walls(scratch, ["/proc/self", *files])
-    walls.close_files()
-    return walls
-
-
-def _connect(port: int, walls: confine.Walls | None) -> SparkSession:
-    spark = connect(port)
-    if walls:
-        walls.close_calls()
-    return spark
-
-
-START = {"sail": start_sail, "spark": start_spark}
+    return serve

@@ -49,12 +49,7 @@ def compile_program(code: str, prompt: str, flags: int, given: tuple[type, ...] 
 
 def heeded(test: Callable[..., object]) -> Callable[..., None]:
     """The same test, but what it returns counts. No test runner looks at that."""
-
-    @functools.wraps(test)
-    def run(*args: object, **kwargs: object) -> None:
-        _heed(test(*args, **kwargs))
-
-    return run
+    return functools.wraps(test)(lambda *args, **kwargs: _heed(test(*args, **kwargs)))
 
 
 def _heed(result: object) -> None:

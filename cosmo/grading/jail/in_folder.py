@@ -43,7 +43,7 @@ def run(job: Job, guard: Guard) -> None:
     vars(slot).update(install=install, try_examples=partial(_try_examples, job["instruction"]))
     tests = [test for test in job["tests"] if not (job["stale_examples"] and test.endswith(EXAMPLES))]
     try:
-        with_pytest.run_files(tests, guard.witness)
+        with_pytest.run_files([*tests, "--rootdir=.", "--confcutdir=."], guard.witness)
     except BaseException:
         if not problems:
             raise

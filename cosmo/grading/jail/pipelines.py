@@ -1,6 +1,7 @@
 """Running one PySpark program. The rows go back to the grader: the expected ones never come here."""
 
 import decimal
+import errno
 import os
 import re
 import traceback
@@ -12,9 +13,10 @@ import pyarrow.parquet
 from pyspark.sql import Window, functions
 from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.plan import LocalRelation
+from pyspark.sql.connect.readwriter import DataFrameReader, DataFrameWriter
 from pyspark.sql.connect.session import SparkSession
 
-from . import Job, Reply, named_files, python_tests, spark_paths, tables
+from . import Job, Reply, named_files, python_tests, tables
 from .failures import PROGRAM, classify, describe, explain
 
 MAX_ROWS = 1000  # more than any Mini-World task's answer has
@@ -31,7 +33,7 @@ _INVENTED = re.compile(
 def runner(spark: SparkSession) -> Callable[[Job], Reply]:
     def run(job: Job) -> Reply:
         if "entry_point" in job:  # a function, whose tests open a session and get this one
-            spark_paths.check_first(job)
+            _check_paths_first(job)
             return python_tests.run(job)
         is_users = "files" in job  # and not Mini-World's
         try:
@@ -43,7 +45,7 @@ def runner(spark: SparkSession) -> Callable[[Job], Reply]:
                 _add_views(names, job["code"])
                 if is_users:
                     named_files.link(job)
-                    spark_paths.check_first(job)
+                    _check_paths_first(job)
             names |= {"__name__": "solution", "spark": spark, "F": functions, "Window": Window}
             exec(compile(job["code"], PROGRAM, "exec", dont_inherit=True, optimize=0), names)
             result = names.get("result")
@@ -95,3 +97,32 @@ def _frame(spark: SparkSession, table: Job) -> DataFrame:
     columns = enumerate(table["columns"].items())
     arrays = {name: pa.array([row[at] for row in table["rows"]]).cast(_TYPES[kind]) for at, (name, kind) in columns}
     return DataFrame(LocalRelation(pa.table(arrays)), spark)
+
+
+def _check_paths_first(job: Job) -> None:
+    """Sail reads a missing file as an empty table, and does not say which file it was refused. So Python looks first.
+
+    This only makes the errors clear, for the rest of this process. It is the walls that refuse a path.
+    """
+    plain_load, plain_save, scratch = DataFrameReader.load, DataFrameWriter.save, os.path.realpath(os.environ["HOME"])
+
+    def load(
+        reader: DataFrameReader, path: str | list[str] | None = None, *args: object, **options: object
+    ) -> DataFrame:
+        paths = [path] if isinstance(path, str) else path or []
+        for one in paths:
+            if not re.search(r"[:*?{\[]", one):  # an address or a pattern is the engine's to look up
+                os.close(os.open(one, os.O_RDONLY))
+        return plain_load(reader, [_whole(one) for one in paths] or None, *args, **options)
+
+    def save(writer: DataFrameWriter, path: str | None = None, *args: object, **options: object) -> None:
+        if job["walled"] and path and ":" not in path and not os.path.realpath(path).startswith(scratch + os.sep):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+        plain_save(writer, path and _whole(path), *args, **options)
+
+    DataFrameReader.load, DataFrameWriter.save = load, save
+
+
+def _whole(path: str) -> str:
+    """Spark's JVM has a working folder of its own."""
+    return path if ":" in path else os.path.abspath(path)

@@ -23,8 +23,9 @@ def run(plus: str, name: str, candidate: Callable[..., Value], reference: Callab
     tests = json.loads(plus)
     mbpp_number = tests["mbpp_number"]  # None for any other task
     for position, arguments in enumerate(tests["inputs"], 1):
-        if mbpp_number:
-            arguments = _mbpp_arguments(mbpp_number, arguments)
+        for numbers, place, restore in _RESTORE:
+            if mbpp_number in numbers:
+                arguments = [restore(value) if place in (None, i) else value for i, value in enumerate(arguments)]
         expected = reference(*copy.deepcopy(arguments))
         got = candidate(*copy.deepcopy(arguments))
         try:
@@ -84,18 +85,6 @@ def _rows(value: Value) -> list[Value]:
     return [tuple(row) for row in value]
 
 
-def _two_deep(value: Value) -> tuple[Value, ...]:
-    return tuple(tuple(item) if isinstance(item, list) else item for item in value)
-
-
-def _sets(value: Value) -> list[Value]:
-    return [set(item) if item and isinstance(item, list) else {} for item in value]
-
-
-def _tuple_values(value: dict[str, Value]) -> dict[str, Value]:
-    return {key: tuple(item) for key, item in value.items()}
-
-
 # JSON has no tuples, sets or complex numbers. Each row: MBPP's task numbers, an argument's position (None for every
 # argument), and what restores it.
 _RESTORE: list[tuple[tuple[int, ...], int | None, Callable[[Value], Value]]] = [
@@ -105,18 +94,11 @@ _RESTORE: list[tuple[tuple[int, ...], int | None, Callable[[Value], Value]]] = [
     ((106, 750), 1, tuple),
     ((63, 64, 70, 94, 120, 237, 272, 299, 400, 409, 417, 438, 473, 614, 780), None, _rows),
     ((75, 413, 444, 753), 0, _rows),
-    ((259, 278, 401, 445), None, _two_deep),
+    ((259, 278, 401, 445), None, lambda items: tuple(tuple(one) if isinstance(one, list) else one for one in items)),
     ((580, 615, 791), None, _tuples),
-    ((115,), 0, _sets),
-    ((722,), 0, _tuple_values),
+    ((115,), 0, lambda items: [set(one) if one and isinstance(one, list) else {} for one in items]),
+    ((722,), 0, lambda pairs: {key: tuple(value) for key, value in pairs.items()}),
     ((124,), 0, float),
     ((124,), 1, complex),
     ((252,), 0, complex),
 ]
-
-
-def _mbpp_arguments(number: int, arguments: list[Value]) -> list[Value]:
-    for numbers, position, restore in _RESTORE:
-        if number in numbers:
-            arguments = [restore(value) if position in (None, i) else value for i, value in enumerate(arguments)]
-    return arguments

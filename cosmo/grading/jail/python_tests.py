@@ -21,7 +21,7 @@ _PLAIN_SEED, _GLOBAL_GENERATOR = random.Random.seed, vars(random)["_inst"]
 
 def run(job: Job) -> Reply:
     witness, broken, engine_error = Witness(to_author=job["trusted"]), "", ""
-    guard = Guard(witness, check_values=job["harness"] != "unittest", pulse=job["pulse"])
+    guard = Guard(witness, check_values=job["harness"] != "unittest" or bool(job.get("plus")), pulse=job["pulse"])
     try:
         if "sources" in job:
             _seed()
@@ -114,9 +114,9 @@ def _run(job: Job, guard: Guard, witness: Witness) -> None:
         _seed()
         _define_tests(compiled[name], tests, suite["last_line"])
         _seed()
-        found = styles.find(tests, inherited, suite["helpers"], MODULE)
-        guard.check_values |= bool(found.checks or found.for_pytest or job["plus"])
-        styles.run(found, candidate, witness)
+        # What the tests inherited from the prompt or the program is never a test.
+        own = {name: value for name, value in tests.items() if value is not inherited.get(name)}
+        styles.run(own, suite["helpers"], MODULE, candidate, guard)
     witness.begin("")
 
     if job["plus"]:

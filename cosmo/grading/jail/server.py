@@ -13,96 +13,74 @@ import tempfile
 import traceback
 from collections.abc import Iterable
 
-from . import Config, Job, Reply, confine, named_files
-from .cell import Cell, Runner, close_other_pipes
+from . import Config, Job, Reply, confine, named_files, python_tests, tables
+from .cell import Cell, Runner
 
 
-class PythonServer:
-    """Every program gets a process of its own."""
+class Server:
+    """Every program gets a process of its own, and an empty scratch folder."""
 
     def __init__(self, root: str, config: Config) -> None:
-        from . import python_tests, tables
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # how the grader stops it, so never ignored
-        self.runners = {None: python_tests.run, "pandas": tables.run_pandas}  # by a job's library
-        self.memory = config["memory"]
+        self.config, self.scratch = config, tempfile.mkdtemp(dir=root)
+        self.warm: Cell | None = None  # one that outlasts its job
         for name in config["preload"]:
             with contextlib.suppress(ImportError):  # the tasks that need it will say so
                 importlib.import_module(name)
-        self.scratch = tempfile.mkdtemp(dir=root)
         move_in(self.scratch)  # once, for all its children
-        self.confined = bool(config["libraries"])
         # Rules take milliseconds to build, so children share them. But scikit-learn reads /proc/self, which only
         # a child can name: where that is loaded, each child builds its own.
-        self.walls = self._walls() if self.confined and "sklearn" not in sys.modules else None
+        shares = config["libraries"] and not config["engine"] and "sklearn" not in sys.modules
+        self.walls = self._walls() if shares else None
 
     def run(self, job: Job) -> Reply:
-        cell = Cell(lambda: self._prepare(job))
-        try:
-            return cell.run(job)
-        finally:
-            cell.close()
-            remove(entry.path for entry in os.scandir(self.scratch))
-
-    def close(self) -> None:
-        pass
+        with contextlib.closing(Cell(lambda: self._prepare(job), self.warm)) as cell:
+            reply = cell.run(job)
+        remove(entry.path for entry in os.scandir(self.scratch))
+        return reply
 
     def _prepare(self, job: Job) -> Runner:
-        confine.limit_size(self.memory)
-        if self.confined:
+        confine.limit_size(self.config["memory"])
+        if self.config["libraries"]:
             files = named_files.paths(job)
             walls = self.walls if self.walls and not files else self._walls("/proc/self", *files)
             walls.close_files()
             walls.close_calls()
-        return self.runners[job.get("library")]
+        return tables.run_pandas if job.get("library") == "pandas" else python_tests.run
 
     def _walls(self, *also_read: str) -> confine.Walls:
         return confine.Walls(self.scratch, [os.environ["MPLCONFIGDIR"], *also_read])
 
 
-class PipelineServer:
+class PipelineServer(Server):
     """Plain DataFrame programs, which can change no state, share a warm engine. Any other gets an engine of its own.
 
     An engine may read the files of one task, so only tasks that name the same files share it.
     """
 
     def __init__(self, root: str, config: Config) -> None:
-        from . import engines, pipelines, plain
+        from . import allow_list, engines
 
-        self.root, self.config = root, config
-        self.start, self.runner, self.is_plain = engines.START[str(config["engine"])], pipelines.runner, plain.is_plain
-        self.warm: Cell | None = None
-        self.warm_scratch = tempfile.mkdtemp(dir=root)
-        self.warm_files: object = None
+        super().__init__(root, config)
+        self.start, self.is_plain = engines.start, allow_list.is_plain
+        self.warm_scratch, self.warm_files = tempfile.mkdtemp(dir=root), None
 
     def run(self, job: Job) -> Reply:
         if "entry_point" in job or not self.is_plain(job["code"]):  # tests are never plain
-            scratch = tempfile.mkdtemp(dir=self.root)
-            cell = Cell(lambda: self._prepare(scratch, job))
-            try:
-                return cell.run({**job, "own_engine": True})
-            finally:
-                cell.close()
-                remove([scratch])
-        if job.get("files") != self.warm_files:
-            self.close()
+            return super().run(job | {"own_engine": True})
+        if self.warm and job.get("files") != self.warm_files:
+            self.warm.close()
             remove(entry.path for entry in os.scandir(self.warm_scratch))
-            self.warm_files = job.get("files")
         if self.warm and self.warm.alive:
             reply = self.warm.run(job)
             if self.warm.alive:
                 return reply  # if the engine died, the blame may lie with earlier programs: try a new one
-        self.warm = Cell(lambda: self._prepare(self.warm_scratch, job))
+        self.warm, self.warm_files = Cell(lambda: self._prepare(job)), job.get("files")
         return self.warm.run(job)
 
-    def close(self) -> None:
-        if self.warm:
-            self.warm.close()
-
-    def _prepare(self, scratch: str, job: Job) -> Runner:
-        close_other_pipes(self.warm)
+    def _prepare(self, job: Job) -> Runner:
+        scratch = self.scratch if job.get("own_engine") else self.warm_scratch
         move_in(scratch)
-        return self.runner(self.start(scratch, self.config, named_files.paths(job)))
+        return self.start(scratch, self.config, named_files.paths(job))
 
 
 def move_in(scratch: str) -> None:
@@ -122,6 +100,7 @@ def remove(paths: Iterable[str]) -> None:
 def main() -> None:
     root, config = sys.argv[1], json.loads(sys.argv[2])
     sys.argv = ["solution.py"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # how the grader stops it, so never ignored
     confine.adopt_orphans()
     # Children get /dev/null as descriptors 0 and 1, so the protocol is out of their reach. A line is read only
     # when it is due and nothing is buffered, which keeps their sys.stdin empty.
@@ -130,7 +109,7 @@ def main() -> None:
         with contextlib.redirect_stdout(sys.stderr):
             if config["libraries"]:
                 confine.load_libraries(config["libraries"])
-            server = (PipelineServer if config["engine"] else PythonServer)(root, config)
+            server = (PipelineServer if config["engine"] else Server)(root, config)
         gc.freeze()  # so that a child's collector does not copy the pages it shares with this process
         for line in requests:
             print(json.dumps(server.run(json.loads(line))), flush=True)
@@ -139,7 +118,7 @@ def main() -> None:
     except Exception:
         print(json.dumps({"fault": traceback.format_exc()[-2500:]}), flush=True)
     finally:
-        if server:
-            server.close()
+        if server and server.warm:
+            server.warm.close()
         remove([root])
     os._exit(0)

@@ -2,40 +2,40 @@
 
 import inspect
 import unittest
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 from . import with_pytest
 from .failures import Unfinished, heeded, is_programs
-from .witness import Witness
+from .guard import Guard
 
 
-@dataclass
-class Found:
-    own: dict[str, Any]  # all that the tests define or import
-    checks: list[Callable[..., object]] = field(default_factory=list)
-    cases: list[type[unittest.TestCase]] = field(default_factory=list)
-    for_pytest: list[str] = field(default_factory=list)
-
-
-def find(tests: dict[str, object], inherited: dict[str, object], helpers: list[str], module: str) -> Found:
-    """What the tests inherited from the prompt or the program is never a test."""
-    found = Found({name: value for name, value in tests.items() if value is not inherited.get(name)})
-    for name, value in found.own.items():
+def run(own: dict[str, Any], helpers: list[str], module: str, candidate: object, guard: Guard) -> None:
+    """`own` is all that the tests define or import. Raises the first thing that goes wrong."""
+    checks, cases, for_pytest = [], [], []
+    for name, value in own.items():
         if not callable(value) or getattr(value, "__module__", None) != module:
             continue
         if isinstance(value, type):
             if issubclass(value, unittest.TestCase):
-                found.cases.append(value)
+                cases.append(value)
             elif _is_test_class(name, value, helpers):
-                found.for_pytest.append(name)
+                for_pytest.append(name)
         elif name.startswith("test"):
             if name not in helpers and "Fixture" not in type(value).__name__:
-                found.for_pytest.append(name)
+                for_pytest.append(name)
         elif _is_check(name, value, helpers):
-            found.checks.append(value)
-    return found
+            checks.append(value)
+
+    guard.check_values |= bool(checks or for_pytest)
+    for check in checks:
+        arguments = [candidate] if inspect.signature(check).parameters else []
+        heeded(check)(*arguments)
+    if cases:
+        own.get("setUpModule", lambda: None)()  # unittest would look for it in the program
+        _run_cases(cases, alone=not (checks or for_pytest))
+    if for_pytest:
+        with_pytest.run(own, for_pytest, candidate, guard.witness)
 
 
 def _is_test_class(name: str, value: type[object], helpers: list[str]) -> bool:
@@ -55,18 +55,6 @@ def _is_check(name: str, function: object, helpers: list[str]) -> bool:
     if name in helpers:
         return False
     return name == "check" or (name.startswith("check") and len(parameters) <= 1)
-
-
-def run(found: Found, candidate: object, witness: Witness) -> None:
-    """Raises the first thing that goes wrong."""
-    for check in found.checks:
-        arguments = [candidate] if inspect.signature(check).parameters else []
-        heeded(check)(*arguments)
-    if found.cases:
-        found.own.get("setUpModule", lambda: None)()  # unittest would look for it in the program
-        _run_cases(found.cases, alone=not (found.checks or found.for_pytest))
-    if found.for_pytest:
-        with_pytest.run(found.own, found.for_pytest, candidate, witness)
 
 
 class _Result(unittest.TestResult):

@@ -8,10 +8,11 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import sys
 import tempfile
 import types
 import unittest
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .failures import Unfinished, describe, heeded, raised_in_program
@@ -30,56 +31,50 @@ def run(own: dict[str, object], names: list[str], candidate: object, witness: Wi
     """`own` is all that the tests define, and `names` are the tests among it. Raises the first failure."""
     import pytest
 
-    module = types.ModuleType("test_task")
+    module = sys.modules["test_task"] = types.ModuleType("test_task")  # pytest finds it here, and reads no file
+    folder = tempfile.mkdtemp(prefix=".pytest-")
+    module.__file__ = f"{folder}/test_task.py"
+    open(module.__file__, "w").close()
     vars(module)["candidate"] = pytest.fixture(name="candidate")(lambda: candidate)
     for name, value in own.items():
         collectable = isinstance(value, type) or name.startswith("test")
         if name in names or not collectable or "Fixture" in type(value).__name__:
             setattr(module, name, value)
-    plugin = _ForDefinedTests(witness, module)
-    folder = tempfile.mkdtemp(prefix=".pytest-")
-    path = os.path.join(folder, "test_task.py")
-    open(path, "w").close()
-    finished = _main([path, "--noconftest", "--assert=plain", "-o", "python_classes=*"], folder, plugin)
-    missed = [name for name in names if name not in plugin.collected]
-    if missed:
-        raise Unfinished("runtime_error", f"pytest cannot collect {missed[0]}")
-    if not finished:
-        raise Unfinished("runtime_error", "pytest stopped before its tests had all run")
+    options = ["--noconftest", "--assert=plain", "-o", "python_classes=*", f"--rootdir={folder}"]
+    run_files([module.__file__, *options], witness, names)
 
 
-def run_files(tests: list[str], witness: Witness) -> None:
-    """`tests` are pytest's names for them, from the working folder. Raises the first failure."""
-    said = io.StringIO()
-    with contextlib.redirect_stderr(said):  # the only word of an error in conftest.py
-        options = ["--rootdir=.", "--confcutdir=."]
-        finished = _main([*tests, *options], tempfile.mkdtemp(prefix=".pytest-"), _ForFiles(witness))
-    if not finished:
-        cause = said.getvalue().strip().rpartition("\n")[2].removeprefix("E ").strip()
-        raise Unfinished("runtime_error", f"pytest stopped before its tests had all run. {cause[:200]}".rstrip(". "))
-
-
-def _main(arguments: list[str], folder: str, plugin: _Plugin) -> bool:
-    """Whether every test ran."""
+def run_files(arguments: list[str], witness: Witness, names: Sequence[str] = ()) -> None:
+    """Raises the first failure. Without the `names` of the tests that must run, this is a user's ordinary suite."""
     import pytest
 
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    settings = os.path.join(folder, "pytest.ini")
-    open(settings, "w").close()
-    status = pytest.main([*arguments, "-c", settings, f"--basetemp={folder}/tmp", *_OPTIONS], plugins=[plugin])
+    folder, plugin = tempfile.mkdtemp(prefix=".pytest-"), _Plugin(witness, is_ordinary=not names)
+    open(f"{folder}/pytest.ini", "w").close()
+    own_files = ["-c", f"{folder}/pytest.ini", f"--basetemp={folder}/tmp"]
+    with contextlib.redirect_stderr(io.StringIO()) as said:  # the only word of an error in conftest.py
+        status = pytest.main([*arguments, *own_files, *_OPTIONS], plugins=[plugin])
     if plugin.problem:
         raise plugin.problem
-    return status == pytest.ExitCode.OK and not plugin.waiting
+    if missed := [name for name in names if name not in plugin.collected]:
+        raise Unfinished("runtime_error", f"pytest cannot collect {missed[0]}")
+    if status != pytest.ExitCode.OK or plugin.waiting:
+        cause = said.getvalue().strip().rpartition("\n")[2].removeprefix("E ").strip() if plugin.is_ordinary else ""
+        raise Unfinished("runtime_error", f"pytest stopped before its tests had all run. {cause[:200]}".rstrip(". "))
 
 
 class _Plugin:
     """Keeps the first thing that went wrong."""
 
-    def __init__(self, witness: Witness) -> None:
-        self.witness = witness
+    def __init__(self, witness: Witness, is_ordinary: bool) -> None:
+        self.witness, self.is_ordinary = witness, is_ordinary
         self.problem: BaseException | None = None
         self.collected: set[str] = set()  # the names of the tests' functions and classes
         self.waiting: set[pytest.Function] = set()
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[None]) -> None:
+        if self.is_ordinary and call.when == "collect" and call.excinfo and not self.problem:
+            self.problem = call.excinfo.value.__cause__ or call.excinfo.value  # pytest wraps the error of an import
 
     def pytest_collection_modifyitems(self, items: list[pytest.Function]) -> None:
         items.sort(key=lambda item: not item.get_closest_marker("visible"))  # so that no hidden failure masks one
@@ -103,7 +98,7 @@ class _Plugin:
         error = call.excinfo.value
         gave_up = isinstance(error, pytest.xfail.Exception)
         if isinstance(error, pytest.skip.Exception | unittest.SkipTest):
-            self.skipped(item, call.when)
+            self._skipped(item, call.when)
         elif item.get_closest_marker("xfail") or (gave_up and not raised_in_program(error)):
             return  # pytest's own status says whether that was the failure that it expected
         elif isinstance(error, pytest.FixtureLookupError):
@@ -113,32 +108,11 @@ class _Plugin:
         else:
             self.problem = error
 
-    def skipped(self, item: pytest.Function, when: str) -> None:
-        self.problem = Unfinished("runtime_error", "a test was skipped")
-
-
-class _ForDefinedTests(_Plugin):
-    def __init__(self, witness: Witness, module: types.ModuleType) -> None:
-        super().__init__(witness)
-        self.module = module
-
-    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.Module:
-        import pytest
-
-        collector = pytest.Module.from_parent(parent, path=module_path)
-        collector._getobj = lambda: self.module  # type: ignore[method-assign]  # in place of importing the file
-        return collector
-
-
-class _ForFiles(_Plugin):
-    def pytest_exception_interact(self, call: pytest.CallInfo[None]) -> None:
-        if call.when == "collect" and call.excinfo and not self.problem:  # pytest wraps an error that an import raised
-            self.problem = call.excinfo.value.__cause__ or call.excinfo.value
-
-    def skipped(self, item: pytest.Function, when: str) -> None:
+    def _skipped(self, item: pytest.Function, when: str) -> None:
         """An ordinary suite has tests that its author switched off. No program has a say in those."""
         by_pytest = when == "setup" and (item.get_closest_marker("skip") or item.get_closest_marker("skipif"))
-        if by_pytest or any(getattr(part, "__unittest_skip__", False) for part in (item.cls, item.function)):
+        by_unittest = any(getattr(part, "__unittest_skip__", False) for part in (item.cls, item.function))
+        if self.is_ordinary and (by_pytest or by_unittest):
             self.waiting.discard(item)
         else:
-            super().skipped(item, when)
+            self.problem = Unfinished("runtime_error", "a test was skipped")

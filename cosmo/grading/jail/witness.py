@@ -15,9 +15,9 @@ MAX_CHARS = 300
 class _Short(reprlib.Repr):
     def repr_DataFrame(self, frame: Any, level: int) -> str:
         """A table's own `repr` is mostly spaces. Spark's rows are not fetched, since that would run the query."""
-        return (
-            f"DataFrame({self.repr1(frame.head(11).to_dict('list'), level)})" if hasattr(frame, "iloc") else repr(frame)
-        )
+        if not hasattr(frame, "iloc"):
+            return repr(frame)
+        return f"DataFrame({self.repr1(frame.head(11).to_dict('list'), level)})"
 
 
 _SHORT = _Short()
