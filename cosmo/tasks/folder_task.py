@@ -16,6 +16,7 @@ from cosmo.tasks.data_files import DataFile
 from cosmo.tasks.source_files import Function, Module, Project, names_used
 
 _NO_PACKAGE = "_tasks"
+_PLACEHOLDER = re.compile(r"pass$|\.\.\.$|raise NotImplementedError\b")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,12 +138,8 @@ def _stub_and_body(function: Function, module: Module) -> tuple[str, str]:
     head = function.body[0].end_lineno if statements != function.body else first + 1
     while start > (head or 0) and lines[start - 1].strip()[:1] in ("", "#"):  # a comment is part of the answer
         start -= 1
-    is_written = not all(map(_is_placeholder, statements))
+    is_written = not all(_PLACEHOLDER.match(ast.unparse(statement)) for statement in statements)
     return _text(lines[first:start]), _text(lines[start:last]).lstrip("\n") if is_written else ""
-
-
-def _is_placeholder(statement: ast.stmt) -> bool:
-    return bool(re.match(r"pass$|\.\.\.$|raise NotImplementedError\b", ast.unparse(statement)))
 
 
 def _context(function: Function, module: Module) -> str:

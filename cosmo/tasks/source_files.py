@@ -93,7 +93,7 @@ class Module:
             elif isinstance(statement, ast.Import | ast.ImportFrom):
                 for alias in statement.names:
                     found[alias.asname or alias.name.partition(".")[0]].append(alias)
-            elif not _is_main_block(statement):
+            elif not (isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test)):
                 for node in ast.walk(statement):
                     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                         found[node.id].append(statement)
@@ -149,18 +149,12 @@ def names_used(nodes: Iterable[ast.AST], modules: list[Module], stop: Iterable[s
     pending, stop = list(nodes), set(stop)
     while pending:
         for node in ast.walk(pending.pop()):
-            name = _name_in(node)
-            if name and name not in used:
-                used.add(name)
-                pending += [part for module in modules if name not in stop for part in module.definitions.get(name, ())]
+            match node:
+                case ast.Name(name) | ast.Attribute(attr=name) | ast.arg(name) | ast.alias(name) if name not in used:
+                    used.add(name)
+                    if name not in stop:
+                        pending += [part for module in modules for part in module.definitions.get(name, ())]
     return used
-
-
-def _name_in(node: ast.AST) -> str:
-    match node:
-        case ast.Name(id=name) | ast.Attribute(attr=name) | ast.arg(arg=name) | ast.alias(name=name):
-            return name
-    return ""
 
 
 def _tests(body: list[ast.stmt], module: Module, depth: int = 0) -> Iterator[tuple[str, list[ast.AST]]]:
@@ -192,7 +186,3 @@ def _is_test(node: ast.AST) -> bool:
 
 def _is_fixture(node: Function) -> bool:
     return any("fixture" in ast.unparse(decorator) for decorator in node.decorator_list)
-
-
-def _is_main_block(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)

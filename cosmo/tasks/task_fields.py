@@ -28,15 +28,18 @@ def task_fields(record: Record) -> dict[str, Any]:
     call, entry_point = (entry_point, method[1]) if method else ("", entry_point)
     is_bigcodebench = record.task_id.startswith("BigCodeBench/") or _text(record, "complete_prompt", "")
 
-    prompt = _prompt(record)
+    prompts = (_text(record, name, "") for name in ("complete_prompt", "code_prompt", "prompt", "text"))
+    prompt = next(filter(None, prompts), "") or _text(record, "prompt")  # which names the missing field
     preamble, stub, request = _split(prompt, entry_point)
     if is_mbpp and request:  # only its tests say what the function is called
         request = f"{request}\nYour code should pass this test:\n{_lines(record, 'test_list')[0]}"
+    if plus and not request:  # MBPP+ gives its request as a module's docstring
+        request = ast.get_docstring(parse(prompt) or ast.parse("")) or ""
     return {
         "task_id": record.task_id,
         "preamble": preamble,
         "stub": stub,
-        "instruction": _text(record, "instruct_prompt", "") or request or (_docstring(prompt) if plus else ""),
+        "instruction": _text(record, "instruct_prompt", "") or request,
         "entry_point": entry_point,
         "call": call,
         "leaderboard": BIGCODEBENCH if is_bigcodebench else EVALPLUS,
@@ -59,13 +62,6 @@ def _lines(record: Record, name: str) -> list[str]:
     return [line.replace("\r\n", "\n").strip() for line in lines]
 
 
-def _prompt(record: Record) -> str:
-    for name in ("complete_prompt", "code_prompt", "prompt", "text"):
-        if _text(record, name, ""):
-            return _text(record, name)
-    return _text(record, "prompt")
-
-
 def _split(prompt: str, entry_point: str) -> tuple[str, str, str]:
     """The prompt's imports and helpers, its unfinished function, and its request if it is in words."""
     tidy = prompt.replace("\xa0", " ").lstrip(" ")  # code that was pasted from a page or into a cell
@@ -76,12 +72,6 @@ def _split(prompt: str, entry_point: str) -> tuple[str, str, str]:
         return prompt[: starts[-1].start()], prompt[starts[-1].start() :], ""
     is_code = parse(prompt) and not prompt.strip().isidentifier()  # a request in Chinese may be one long name
     return (prompt, "", "") if is_code else ("", "", prompt)
-
-
-def _docstring(prompt: str) -> str:
-    """MBPP+ gives its request as a module's docstring."""
-    tree = parse(prompt)
-    return (ast.get_docstring(tree) or "") if tree else ""
 
 
 def _harness(test: str) -> str:

@@ -10,7 +10,7 @@ Nothing here runs code, so no choice depends on a test's result. Mistyped or cut
 
 from cosmo.grading.extract import tags
 from cosmo.grading.extract.answer import Goal, choose, closest_attempt
-from cosmo.grading.extract.blocks import Block, bare_blocks, find_blocks
+from cosmo.grading.extract.blocks import bare_blocks, find_blocks
 from cosmo.grading.extract.needs import with_needs
 from cosmo.grading.extract.prose import is_prose
 from cosmo.grading.extract.syntax import parse, syntax_error
@@ -25,7 +25,7 @@ def extract(text: str, name: str, stub: str = "", for_tests: frozenset[str] = fr
     `for_tests` are other names that the tests expect of the program, such as a class whose objects they pass in.
     """
     goal = Goal(name, stub, for_tests)
-    programs = [_extract(turn, goal) for turn in tags.turns(tags.tidy(text))]
+    programs = [_extract(turn, goal) for turn in tags.turns(text)]
     return next(filter(goal.is_defined_by, programs), programs[0])
 
 
@@ -35,16 +35,11 @@ def _extract(text: str, goal: Goal) -> str:
         has_prose = any(is_prose(line) for line in text.split("\n") if line[:1].strip())  # "Time: O(n)" parses too
         if goal.is_defined_by(program) and not has_prose:
             return program
-        return _assemble(bare_blocks(text), goal)
-    reply = tags.reply(text)
-    tagged = find_blocks(tags.inside_answer_tags(reply))
-    if choose(tagged, goal):
-        return _assemble(tagged, goal)
-    return _assemble(find_blocks(tags.without_answer_tags(reply)), goal)
-
-
-def _assemble(blocks: list[Block], goal: Goal) -> str:
+        blocks = bare_blocks(text)
+    else:
+        tagged, whole = tags.answers(tags.reply(text))
+        blocks = find_blocks(tagged)
+        if not choose(blocks, goal):
+            blocks = find_blocks(whole)
     answer = choose(blocks, goal)
-    if answer is None:
-        return closest_attempt(blocks, goal)
-    return with_needs(answer, blocks, goal)
+    return with_needs(answer, blocks, goal) if answer else closest_attempt(blocks, goal)

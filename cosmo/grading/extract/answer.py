@@ -34,25 +34,24 @@ class Goal:
     def program(self, code: str) -> str:
         """A body goes under the prompt's function. Anything else stands alone."""
         lines = code_lines(code)
-        if not lines or _is_lone_word(lines):
+        is_lone_word = len(lines) == 1 and re.fullmatch(r"\w+ *", lines[0]) and not iskeyword(lines[0].strip())
+        if not lines or is_lone_word:
             return ""
         is_indented = lines[0][0].isspace()
         dedented = dedent(code)
         if not self.stub or (is_indented and self.is_function_in(dedented) and not syntax_error(dedented)):
             return dedented
-        if not is_indented and (self.is_defined_by(code) or _stands_alone(code, lines)):
+        # A body with no `return` compiles by itself too. Lines that all lie two levels below the first give it away.
+        was_stripped = len(lines) > 1 and all(line.startswith(2 * INDENT) for line in lines[1:])
+        if not is_indented and (self.is_defined_by(code) or not (was_stripped or syntax_error(code))):
             return code
         heads = (self.stub.rstrip(), _signature(self.stub))  # the body may be indented otherwise than the docstring
-        for body in _indentations(
-            code.removeprefix("\n"), lines, 2 * INDENT if self.stub.startswith("class ") else INDENT
-        ):
+        usual = 2 * INDENT if self.stub.startswith("class ") else INDENT
+        for body in _indentations(code.removeprefix("\n"), lines, usual):
             for head in heads:
                 if not syntax_error(f"{head}\n{body}"):
                     return f"{head}\n{body}"
-        return self._broken(code, is_indented)
-
-    def _broken(self, code: str, is_indented: bool) -> str:
-        """Joined in the likeliest way, so that the error which is reported is the model's own."""
+        # It is broken, and is joined in the likeliest way, so that the error which is reported is the model's own.
         if not is_indented and not re.search(r"(?m)^(return|yield)\b", code):
             return code
         body = code if is_indented else textwrap.indent(code, INDENT)
@@ -138,16 +137,6 @@ def _stops_short(program: str, goal: Goal) -> bool:
     if not tree or not isinstance(tree.body[0], imports):
         return False
     return all(isinstance(node, imports) or (goal.stub and isinstance(node, ast.Assign)) for node in tree.body)
-
-
-def _is_lone_word(lines: list[str]) -> bool:
-    return len(lines) == 1 and bool(re.fullmatch(r"\w+ *", lines[0])) and not iskeyword(lines[0].strip())
-
-
-def _stands_alone(code: str, lines: list[str]) -> bool:
-    """A body with no `return` compiles by itself too. Lines that all lie two levels below the first give it away."""
-    was_stripped = len(lines) > 1 and all(line.startswith(2 * INDENT) for line in lines[1:])
-    return not was_stripped and not syntax_error(code)
 
 
 def _indentations(body: str, lines: list[str], usual: str) -> Iterator[str]:

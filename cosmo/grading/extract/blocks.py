@@ -124,7 +124,9 @@ def _fenced(text: str, opening: re.Match[str]) -> tuple[list[Block], int]:
         label, start = "", opening.start("label")
     elif re.match(r" +(def|import|from|return|\w+ =) ", opening["rest"]):
         start = opening.start("rest") + 1
-    closing = _next_closing(text, start, opening["fence"])
+    # A shorter fence closes too: where one is meant to nest, it lies in a string.
+    fences = (found for found in _INSIDE.finditer(text, start) if found["fence"])
+    closing = next((found for found in fences if found["fence"][0] == opening["fence"][0]), None)
     code = _without_margin(text[start : closing.start() if closing else None], _before_on_line(text, opening))
     place = Place.FENCED if _PYTHON.fullmatch(label) else Place.OTHER_LABEL
     if closing:
@@ -134,14 +136,6 @@ def _fenced(text: str, opening: re.Match[str]) -> tuple[list[Block], int]:
         place = Place.UNCLOSED
     # With no closing fence to say where the code ends, sentences may follow it.
     return [replace(block, place=place) for block in bare_blocks(code) if block.place is Place.BARE], len(text)
-
-
-def _next_closing(text: str, start: int, fence: str) -> re.Match[str] | None:
-    for found in _INSIDE.finditer(text, start):
-        # A shorter fence closes too: where one is meant to nest, it lies in a string.
-        if found["fence"] and found["fence"][0] == fence[0]:
-            return found
-    return None
 
 
 def _without_margin(code: str, before_fence: str) -> str:

@@ -46,7 +46,8 @@ def with_needs(answer: Block, blocks: list[Block], goal: Goal) -> str:
     later = _later(blocks[index + 1 :], own, goal)
 
     # A helper that is defined again after the answer has been corrected.
-    helpers = _all_reads(own) & {name for statement in earlier + own for name in statement.sets}
+    defined = {name for statement in earlier + own for name in statement.sets}
+    helpers = {name for statement in own for name in statement.reads & defined}
     corrections = [s for s in later if isinstance(s.node, _DEFINITIONS) and s.sets & (helpers - {goal.name})]
     before = _needed(later + earlier, _wanted(own + corrections, goal))
     after = [statement.text for statement in corrections] + _strays(blocks, answer)
@@ -87,11 +88,7 @@ def _unset(program: list[Statement]) -> set[str]:
         if not isinstance(statement.node, _DEFINITIONS):
             wanted |= statement.reads - known
         known |= statement.sets
-    return wanted | (_all_reads(program) - known)
-
-
-def _all_reads(program: list[Statement]) -> set[str]:
-    return {name for statement in program for name in statement.reads}
+    return wanted | {name for statement in program for name in statement.reads - known}
 
 
 def _later(blocks: list[Block], own: list[Statement], goal: Goal) -> list[Statement]:
@@ -180,7 +177,5 @@ def _altered(statement: ast.stmt) -> Iterator[str]:
         match node:
             case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))):
                 yield name
-            case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
-                yield name
-            case ast.Attribute(value=ast.Name(id=name), ctx=ast.Store()):
+            case ast.Subscript(ast.Name(name), ctx=ast.Store()) | ast.Attribute(ast.Name(name), ctx=ast.Store()):
                 yield name

@@ -52,11 +52,8 @@ def logical_line_end(code: str, start: int) -> int:
     """Where the line at `start` ends for Python: after the first line break outside strings and brackets."""
     depth = 0
     for token in _TOKEN.finditer(code, start):
-        if token["open"]:
-            depth += 1
-        elif token["close"]:
-            depth -= 1
-        elif token["end"] and depth <= 0:
+        depth += bool(token["open"]) - bool(token["close"])
+        if token["end"] and depth <= 0:
             return token.end()
     return len(code)
 

@@ -46,13 +46,9 @@ class _Part(NamedTuple):
     closed: bool  # a closing tag follows it
 
 
-def tidy(text: str) -> str:
-    text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return _without_lone_space(text)
-
-
 def turns(text: str) -> list[str]:
     """A model that was shown examples may repeat them before its answer, and make up more after it."""
+    text = _without_lone_space(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     edges = [0, *(edge for tag in _tags(_DONE, text) for edge in tag.span()), len(text)]
     return [text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
@@ -66,12 +62,10 @@ def reply(text: str) -> str:
     return _joined(part for part in parts if not part.opened and not part.closed)
 
 
-def inside_answer_tags(text: str) -> str:
-    return _joined(part for part in _parts(_ANSWER_TAG, text) if part.opened)
-
-
-def without_answer_tags(text: str) -> str:
-    return _joined(_parts(_ANSWER_TAG, text))
+def answers(text: str) -> tuple[str, str]:
+    """What lies inside answer tags, and the whole text with those tags taken out."""
+    parts = list(_parts(_ANSWER_TAG, text))
+    return _joined(part for part in parts if part.opened), _joined(parts)
 
 
 def _parts(pattern: re.Pattern[str], text: str) -> Iterator[_Part]:
