@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -12,7 +11,6 @@ from cosmo.model.head import all_logps, entropy
 from cosmo.model.kv_cache import Cache, settle
 from cosmo.model.lower import LowerOutputs
 from cosmo.model.network import Attend, Network
-from cosmo.model.past import past_of
 
 #: (log-probabilities of the unfinished rows, those rows' numbers, the step) -> a token for each
 Pick = Callable[[Tensor, Tensor, int], Tensor]
@@ -39,7 +37,7 @@ def decode(
 ) -> tuple[list[Completion], Tensor]:
     """A completion for each prompt, and the mean of the final hidden states that predicted its tokens."""
     distinct = {prompt: number for number, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
-    forest = Forest(network, list(distinct), [[]] * len(distinct), partial(past_of, network))
+    forest = Forest(network, list(distinct), [[]] * len(distinct))
     cache = Cache(forest, len(network.layers), len(prompts), new_tokens)
     split = network.frozen_layers if lower else 0
 
@@ -67,7 +65,7 @@ def decode(
         going = [going[index] for index in settle(going)]
         moves = [(paths[index], completions[rows[index]].ids[-1]) for index in going]
         rows = [rows[index] for index in going]
-        tokens, paths = _advance(cache, moves)
+        tokens, paths = cache.advance(moves)
         below, hidden = run(tokens, cache.positions(), cache.write)
         if split:
             branches[network.tensor(rows), step] = below[network.tensor(paths)]
@@ -76,14 +74,6 @@ def decode(
             trunk, written = forest.trunks[distinct[tuple(prompt)]], completion.ids[:-1]
             lower.keep(network, prompt, written, trunks[trunk.start : trunk.stop], branch[: len(written)])
     return completions, pooled / network.tensor([[len(completion.ids)] for completion in completions])
-
-
-def _advance(cache: Cache, moves: list[tuple[int, int]]) -> tuple[list[int], list[int]]:
-    """From each row's path and new token, the token on each new path and the new path of each row."""
-    distinct = list(dict.fromkeys(moves))
-    placed = [distinct[index] for index in cache.advance([path for path, _ in distinct])]
-    path_of = {move: path for path, move in enumerate(placed)}
-    return [token for _, token in placed], [path_of[move] for move in moves]
 
 
 def record(completions: list[Completion], rows: list[int], tokens: Tensor, logps: Tensor, entropies: Tensor) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -65,7 +66,7 @@ class Engine:
         def steered(input_ids: Tensor, **options: object) -> Tensor:
             return stopped(input_ids=input_ids, **options, **activated.offsets(model, len(input_ids)))
 
-        with stock.replaced(model, "generate", steered), stock.without_sampling_settings(model):
+        with patch.object(model, "generate", steered), stock.without_sampling_settings(model):
             generated = generate(*args, **kwargs)
         if not self.args.stop_strings:
             return generated
@@ -82,7 +83,31 @@ class Engine:
             return self._stock_scores(model, ids, mask, logits_to_keep, *args, **kwargs)
 
     def score(self, model: Model, batch: Batch) -> Scores:
-        return self._score_packed(model, batch) if self.fast_scoring else self._score_padded(model, batch)
+        """On the fast path a row with no advantage, which has no gradient, is skipped."""
+        if not self.fast_scoring:
+            return self._score_padded(model, batch)
+        mask = batch["completion_mask"].bool()
+        if self.args.beta == 0:
+            mask = mask & (batch["advantages"] != 0)[:, None]
+        rows = mask.any(dim=1)
+        prompts = unpad(batch["prompt_ids"][rows], batch["prompt_mask"][rows])
+        completions = unpad(batch["completion_ids"][rows], mask[rows])
+        recompute = bool(self.args.activation_checkpointing or causal_lm(model).is_activation_checkpointing)
+
+        def compute(_: None) -> tuple[Tensor, Tensor]:
+            # With no row left, one token is scored and unused: every weight still gets its gradient, of zero.
+            arguments = (prompts or [[0]], completions or [[0]], self.args.temperature, self.lower)
+            return packed.score(Network(model, self._dtype, recompute), *arguments)
+
+        if isinstance(model, nn.parallel.DistributedDataParallel):
+            with patch.object(model.module, "forward", compute):  # it averages only the gradients of its own `forward`
+                logps, entropies = model(None)
+        else:
+            logps, entropies = compute(None)
+        zeros = logps.new_zeros(mask.shape)
+        skipped_logps = batch.get("old_per_token_logps", zeros)
+        skipped_entropies = batch.get("sampled_entropies", zeros)[:, : mask.shape[1]]
+        return skipped_logps.masked_scatter(mask, logps), skipped_entropies.masked_scatter(mask, entropies), None
 
     @torch.no_grad()
     def score_quietly(self, model: Model, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -119,27 +144,6 @@ class Engine:
             compute_aux_loss=self._has_experts,
         )
 
-    def _score_packed(self, model: Model, batch: Batch) -> Scores:
-        """A row with no advantage has no gradient, and is skipped."""
-        mask = batch["completion_mask"].bool()
-        if self.args.beta == 0:
-            mask = mask & (batch["advantages"] != 0)[:, None]
-        rows = mask.any(dim=1)
-        prompts = unpad(batch["prompt_ids"][rows], batch["prompt_mask"][rows])
-        completions = unpad(batch["completion_ids"][rows], mask[rows])
-        recompute = bool(self.args.activation_checkpointing or causal_lm(model).is_activation_checkpointing)
-
-        def compute() -> tuple[Tensor, Tensor]:
-            # With no row left, one token is scored and unused: every weight still gets its gradient, of zero.
-            arguments = (prompts or [[0]], completions or [[0]], self.args.temperature, self.lower)
-            return packed.score(Network(model, self._dtype, recompute), *arguments)
-
-        logps, entropies = _as_forward_pass(model, compute)
-        zeros = logps.new_zeros(mask.shape)
-        skipped_logps = batch.get("old_per_token_logps", zeros)
-        skipped_entropies = batch.get("sampled_entropies", zeros)[:, : mask.shape[1]]
-        return skipped_logps.masked_scatter(mask, logps), skipped_entropies.masked_scatter(mask, entropies), None
-
 
 def shapes_sampling(args: GRPOConfig) -> bool:
     cuts = args.top_p != 1 or args.top_k or args.min_p
@@ -158,11 +162,3 @@ def _choose_paths(trainer: GRPOTrainer) -> tuple[bool, bool]:
     unusual = args.repetition_penalty != 1 or args.generation_kwargs or args.use_transformers_continuous_batching
     uses_entropy = args.entropy_coef or args.use_adaptive_entropy or args.top_entropy_quantile < 1
     return not unusual, not uses_entropy
-
-
-def _as_forward_pass(model: Model, compute: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    """Data parallelism averages the gradients only of what has gone through its own `forward`."""
-    if not isinstance(model, nn.parallel.DistributedDataParallel):
-        return compute()
-    with stock.replaced(model.module, "forward", lambda _: compute()):
-        return model(None)

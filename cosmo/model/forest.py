@@ -1,13 +1,16 @@
 """Rows as trees of tokens, so that whatever two rows have in common at their start is computed once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import takewhile
+from operator import eq
 
 import torch
 from torch import Tensor
 
 from cosmo.model.attention import Band, Past
 from cosmo.model.network import Network
+from cosmo.model.past import past_of
 
 Ids = Sequence[int]
 MIN_BRANCHES = 512  # tokens that a tree's branches may always hold
@@ -21,9 +24,10 @@ class Forest:
     """
 
     def __init__(
-        self, network: Network, prompts: Sequence[Ids], written: Sequence[Ids], past_of: Callable[[Ids], Past]
+        self, network: Network, prompts: Sequence[Ids], written: Sequence[Ids], within: "Forest | None" = None
     ) -> None:
-        self.past_of = past_of
+        """A forest of some of the rows of another, `within`, takes their pasts from it."""
+        self.past_of: Callable[[Ids], Past] = within.past_of if within else cache(partial(past_of, network))
         self.tokens: list[int] = []
         self.positions: list[int] = []
         self.trunks = [range(0)] * len(prompts)  # each row's places in the line...
@@ -32,7 +36,7 @@ class Forest:
         ends = []
         for rows in _trees(prompts, written):
             prompt = tuple(prompts[rows[0]])
-            self.pasts.append(past_of(prompt))
+            self.pasts.append(self.past_of(prompt))
             ends.append(self._plant(prompt, self.pasts[-1].length, {row: written[row] for row in rows}))
         if network.device.type == "cpu" and network.width >= WIDE:
             self.bands = [Band([tree], [past], network.device) for tree, past in zip(ends, self.pasts, strict=True)]
@@ -56,7 +60,7 @@ class Forest:
         previous: Ids = []
         branch: list[int] = []
         for row, ids in written.items():
-            shared = _shared_length(previous, ids)
+            shared = sum(takewhile(bool, map(eq, previous, ids)))  # tokens at the start
             branch = [*branch[:shared], *range(len(self.tokens), len(self.tokens) + len(ids) - shared)]
             self.tokens += ids[shared:]
             self.positions += range(len(prompt) + shared, len(prompt) + len(ids))
@@ -80,7 +84,3 @@ def _trees(prompts: Sequence[Ids], written: Sequence[Ids]) -> Iterator[list[int]
             tree.append(row)
             size += len(written[row])
         yield tree
-
-
-def _shared_length(first: Ids, second: Ids) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))

@@ -30,10 +30,11 @@ class Cache:
             self._trunks.clear()
         return self.forest.attend(layer, query, key, value)
 
-    def advance(self, parents: Sequence[int]) -> list[int]:
-        """Go on with a new path from each of these. Returns, for each place, the index of the path that takes it."""
-        order = settle(parents)
-        sources = [parents[index] for index in order]
+    def advance(self, moves: list[tuple[int, int]]) -> tuple[list[int], list[int]]:
+        """From each row's path and new token, the token on each new path and the new path of each row."""
+        distinct = list(dict.fromkeys(moves))
+        placed = [distinct[index] for index in settle([path for path, _ in distinct])]
+        sources = [path for path, _ in placed]
         _move(self.written[..., : self.filled, :], sources)
         prompt_of = [self.prompt_of[source] for source in sources]
         needed = sorted(set(prompt_of))
@@ -44,7 +45,8 @@ class Cache:
         self.prompt_of = [place_of[prompt] for prompt in prompt_of]
         self.filled += 1
         self._lay_out()
-        return order
+        path_of = {move: path for path, move in enumerate(placed)}
+        return [token for _, token in placed], [path_of[move] for move in moves]
 
     def positions(self) -> list[int]:
         return [self.lengths[prompt] + self.filled - 1 for prompt in self.prompt_of]

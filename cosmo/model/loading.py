@@ -38,25 +38,20 @@ def load_model(folder: Path, compute: Compute | None = None) -> PreTrainedModel:
 
 def add_adapter(model: PreTrainedModel, compute: Compute, seed: int) -> PeftModel:
     """A new adapter, which changes nothing until it is trained."""
+    lower, trained = "", compute.trained_layers
+    if trained:
+        layers = model.config.get_text_config().num_hidden_layers
+        require(trained <= layers, f"trained_layers is {trained}, but the model has only {layers} layers")
+        lower = "|".join(map(str, range(layers - trained)))
     torch.manual_seed(seed)
     config = LoraConfig(
         r=compute.lora_rank,
         lora_alpha=2 * compute.lora_rank,
         target_modules="all-linear",
-        exclude_modules=_lower_layers(model, compute.trained_layers),
+        exclude_modules=rf"\D*\.({lower})\..*" if lower else None,  # `layers_to_transform` cannot go with "all-linear"
         task_type="CAUSAL_LM",
     )
     return get_peft_model(model, config)
-
-
-def _lower_layers(model: PreTrainedModel, trained: int | None) -> str | None:
-    """A pattern for the modules below the top `trained` layers. `layers_to_transform` cannot go with "all-linear"."""
-    if trained is None:
-        return None
-    layers = model.config.get_text_config().num_hidden_layers
-    require(trained <= layers, f"trained_layers is {trained}, but the model has only {layers} layers")
-    numbers = "|".join(map(str, range(layers - trained)))
-    return rf"\D*\.({numbers})\..*" if numbers else None
 
 
 def load_adapter(model: PreTrainedModel, folder: Path, tokens: int, trainable: bool = False) -> PeftModel:

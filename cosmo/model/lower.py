@@ -41,7 +41,7 @@ class LowerOutputs:
             else:
                 fill(row, trunk, branch)
         if missing:
-            few = Forest(network, [prompts[row] for row in missing], [written[row] for row in missing], forest.past_of)
+            few = Forest(network, [prompts[row] for row in missing], [written[row] for row in missing], forest)
             outputs = network.run(network.embed(few.tokens), few.positions, few.attend, slice(network.frozen_layers))
             for row, *places in zip(missing, few.trunks, few.branches, strict=True):
                 trunk, branch = (outputs[network.tensor(part)] for part in places)

@@ -1,18 +1,16 @@
 """Scoring completions with no padding, shared tokens computed once, and the LM head on completion tokens alone."""
 
 from collections.abc import Sequence
-from functools import cache, partial
 
 import torch
 from torch import Tensor
 
-from cosmo.model import stock
+from cosmo.model import activated
 from cosmo.model.anatomy import Model, fits
 from cosmo.model.forest import Forest, Ids
 from cosmo.model.head import chosen_logps, entropy
 from cosmo.model.lower import LowerOutputs
 from cosmo.model.network import Network
-from cosmo.model.past import past_of
 
 
 def token_logps(
@@ -21,7 +19,11 @@ def token_logps(
     """The log-probability and the entropy at each completion token, all rows end to end. No row may be empty."""
     if fits(model):
         return score(Network(model), prompts, completions, temperature)
-    logps = torch.cat([stock.all_logps(model, *row, temperature) for row in zip(prompts, completions, strict=True)])
+    logits = []
+    for prompt, ids in zip(prompts, completions, strict=True):  # a row that is scored alone needs no padding
+        row = torch.tensor([[*prompt, *ids]], device=model.device)
+        logits.append(model(input_ids=row, **activated.offsets(model, 1, len(ids))).logits[0, len(prompt) - 1 : -1])
+    logps = (torch.cat(logits).float() / temperature).log_softmax(dim=-1)
     return logps[range(len(logps)), [token for ids in completions for token in ids]], entropy(logps.detach())
 
 
@@ -33,7 +35,7 @@ def score(
     lower: LowerOutputs | None = None,
 ) -> tuple[Tensor, Tensor]:
     written = [completion[:-1] for completion in completions]  # the last token predicts nothing
-    forest = Forest(network, prompts, written, cache(partial(past_of, network)))
+    forest = Forest(network, prompts, written)
     if lower and network.frozen_layers:
         hidden, layers = lower.of(network, forest, prompts, written), slice(network.frozen_layers, None)
     else:

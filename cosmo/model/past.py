@@ -51,7 +51,9 @@ def _trained_layers(network: Network, hidden: Tensor) -> dict[int, Tensor]:
     """With their gradient. Nothing reads a prompt's outputs in the last layer, which so stops at keys and values."""
     attend, found = _noting(network, len(hidden), Past())
     hidden = network.run(hidden, range(len(hidden)), attend, slice(network.fixed_layers, -1))
-    return found | {len(network.layers) - 1: _joined(*network.last_keys_and_values(hidden))}
+    return found | {
+        len(network.layers) - 1: torch.stack(network.last_keys_and_values(hidden)).transpose(1, 2).contiguous()
+    }
 
 
 def _noting(network: Network, tokens: int, past: Past) -> tuple[Attend, dict[int, Tensor]]:
@@ -60,11 +62,7 @@ def _noting(network: Network, tokens: int, past: Past) -> tuple[Attend, dict[int
     found: dict[int, Tensor] = {}
 
     def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        found[layer] = _joined(key, value)
+        found[layer] = torch.stack([key.transpose(0, 1), value.transpose(0, 1)])
         return band.attend(layer, query, key, value)
 
     return attend, found
-
-
-def _joined(key: Tensor, value: Tensor) -> Tensor:
-    return torch.stack([key.transpose(0, 1), value.transpose(0, 1)])

@@ -69,7 +69,10 @@ def sample(
 
 def _batches(model: Model, prompts: list[list[int]], new_tokens: int, shares_prompts: bool) -> Iterator[list[int]]:
     """Rows with prompts of like length, as many at a time as there is room for."""
-    room = (CACHE_BYTES if model.device.type == "cpu" else GPU_CACHE_BYTES) // _bytes_per_token(model)
+    config = causal_lm(model).config.get_text_config()
+    shared = (getattr(config, "num_key_value_heads", None) or config.num_attention_heads) / config.num_attention_heads
+    bytes_per_token = int(2 * config.num_hidden_layers * config.hidden_size * shared * torch.float32.itemsize)
+    room = (CACHE_BYTES if model.device.type == "cpu" else GPU_CACHE_BYTES) // bytes_per_token
     batch: list[int] = []
     tokens = 0
     for row in sorted(range(len(prompts)), key=lambda row: (len(prompts[row]), prompts[row]), reverse=True):
@@ -83,9 +86,3 @@ def _batches(model: Model, prompts: list[list[int]], new_tokens: int, shares_pro
         batch.append(row)
     if batch:
         yield batch
-
-
-def _bytes_per_token(model: Model) -> int:
-    config = causal_lm(model).config.get_text_config()
-    shared = (getattr(config, "num_key_value_heads", None) or config.num_attention_heads) / config.num_attention_heads
-    return int(2 * config.num_hidden_layers * config.hidden_size * shared * torch.float32.itemsize)

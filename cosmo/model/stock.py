@@ -1,8 +1,9 @@
 """The plain path, for any model: `transformers`' own `generate` and forward pass, held to what the fast path does."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -63,13 +64,6 @@ def stopping(generate: Callable[..., Tensor], ends: Ends) -> Callable[..., Tenso
     return stopped
 
 
-def all_logps(model: Model, prompt: Sequence[int], completion: Sequence[int], temperature: float) -> Tensor:
-    """[the completion's tokens, vocabulary]. The row is scored alone, and so needs no padding."""
-    ids = torch.tensor([[*prompt, *completion]], device=model.device)
-    logits = model(input_ids=ids, **activated.offsets(model, 1, len(completion))).logits[0, len(prompt) - 1 : -1]
-    return (logits.float() / temperature).log_softmax(dim=-1)
-
-
 @contextmanager
 def left_padded(model: Model, written: int) -> Iterator[None]:
     """For scoring left-padded prompts, each with `written` places after it. TRL tells the model nothing of them.
@@ -87,11 +81,9 @@ def left_padded(model: Model, written: int) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def without_sampling_settings(model: Model) -> Iterator[None]:
+def without_sampling_settings(model: Model) -> AbstractContextManager[object]:
     """`generate` takes whatever it is not told from the model, such as `no_repeat_ngram_size` or `suppress_tokens`."""
-    with replaced(causal_lm(model), "generation_config", GenerationConfig()):
-        yield
+    return patch.object(causal_lm(model), "generation_config", GenerationConfig())
 
 
 @contextmanager
@@ -100,7 +92,7 @@ def without_checkpointing(model: Model) -> Iterator[None]:
     with ExitStack() as stack:
         for module in model.modules():
             if getattr(module, "gradient_checkpointing", False):
-                stack.enter_context(replaced(module, "gradient_checkpointing", False))
+                stack.enter_context(patch.object(module, "gradient_checkpointing", False))
         yield
 
 
@@ -112,14 +104,3 @@ def without_dropout(model: Model) -> Iterator[None]:
         yield
     finally:
         model.train(was_training)
-
-
-@contextmanager
-def replaced(module: nn.Module, name: str, value: object) -> Iterator[None]:
-    own = {name: vars(module)[name]} if name in vars(module) else {}  # `accelerate` and TRL replace methods too
-    vars(module)[name] = value
-    try:
-        yield
-    finally:
-        del vars(module)[name]
-        vars(module).update(own)

@@ -36,7 +36,7 @@ class Attempt:
         return Failure(self.task_id, self.executed, self.verdict.outcome, self.verdict.error)
 
     def row(self) -> dict[str, object]:
-        passed = None if self.verdict.outcome == "unscored" else self.verdict.passed
+        passed = self.verdict.passed if self.verdict.scored else None
         verdict = {"passed": passed, "outcome": self.verdict.outcome, "error": self.verdict.error}
         program = {"task_id": self.task_id, "completion": self.completion, "executed": self.executed}
         return {**program, **verdict, "temperature": self.temperature, "top_p": self.top_p}

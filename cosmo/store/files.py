@@ -98,12 +98,9 @@ def cached_json(path: Path, compute: Callable[[], object]) -> Any:
 def exclusive(folder: Path) -> Iterator[None]:
     """Hold a folder against other commands. The lock ends with the process, however that ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(timeout=0)
+        held = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
         raise CosmoError(f"Another command is writing to {folder}. Wait for it, or choose another folder.") from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
