@@ -12,6 +12,7 @@ import toy
 from examples import block
 
 from cosmo.errors import CosmoError
+from cosmo.grading.grader import Grader
 from cosmo.model import sampler
 from cosmo.run.compare import compare_files
 from cosmo.run.identity import Identity
@@ -149,3 +150,30 @@ def test_the_tiny_policy_goes_on_from_a_run(capsys, grader):
     assert name(weights=earlier) != name(weights=later)
     with pytest.raises(CosmoError, match="--benchmark miniworld"):
         Run(weights=earlier)
+
+
+def test_valid_pyspark_that_sail_lacks_is_never_the_models_failure(monkeypatch, capsys):
+    """On a machine with no Java, a policy writes only right programs. Half of them need what Sail lacks."""
+    monkeypatch.setenv("JAVA_HOME", str(Path.cwd()))
+    endings = ["", "spark.sql('SELECT id FROM range(2) GROUP BY ALL').collect()", "", "result = result.rdd.toDF()"]
+    grade = Grader.grade
+
+    def as_if_written(grader, tasks, texts):
+        if not tasks or texts[-1] != tasks[-1].known_bad:  # which is the reward's check of itself
+            texts = [f"{task.reference}\n{endings[row % 4]}" for row, task in enumerate(tasks)]
+        return grade(grader, tasks, texts)
+
+    monkeypatch.setattr(Grader, "grade", as_if_written)
+    policy = ["--benchmark", "miniworld", "--weights", str(pins.WEIGHTS), "--max-level", "1", "--task-count", "1"]
+    main(["evaluate", *policy, "--samples", "4", "--out", "samples.jsonl"])
+    assert [record.fields["passed"] for record in read_records(Path("samples.jsonl"))] == [True, None] * 2
+    printed = capsys.readouterr().out
+    assert "\npass@1: 1.0000" in printed and "2 outputs could not be run by any engine here" in printed
+
+    step = ["--steps", "1", "--prompts-per-step", "1", "--group-size", "4", "--micro-batch", "4"]
+    main(["train", *policy, *step, "--samples", "4", "--arm", "cosmocore", "--out", "out"])
+    (run,) = Path().glob("out/runs/*")
+    record, (step,) = Record.read(run), read_records(run / "metrics.jsonl")
+    assert (record.after.hallucination_rate, record.counts.dream_episodes, step.fields["grad_norm"]) == (0, 0, 0)
+    assert step.fields["reward"] == 1
+    assert {episode.fields["outcome"] for episode in read_records(run / "episodes.jsonl.gz")} == {"passed"}
