@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from examples import ROOT, block
 
-from cosmo.store.records import read_records
 from cosmo.study.profile import load_profile
 from cosmo.study.publish import readme_blocks
 from cosmo.study.results import PUBLISHED, Results
@@ -47,7 +46,7 @@ def test_the_arms_of_a_seed_had_one_start_and_one_budget(results):
 
 def test_it_is_small_and_holds_no_benchmark_text():
     assert sum(path.stat().st_size for path in PUBLISHED.rglob("*") if path.is_file()) < 25e6
-    assert all(next(read_records(path)).task_id.startswith("miniworld/") for path in PUBLISHED.glob("runs/*/*.gz"))
+    assert {path.parent.name.partition("-")[0] for path in PUBLISHED.glob("runs/*/*.gz")} == {"miniworld"}
 
 
 def test_a_kept_policy_can_be_tried_as_the_docs_say(results, tmp_path, capsys):

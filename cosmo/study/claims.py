@@ -85,7 +85,8 @@ def _tasks(claim: dict[str, Any], group: Group) -> list[str]:
 
 def _judged(group: Group, claim: dict[str, Any], arm: str, baseline: str, tasks: str) -> dict[str, Any]:
     metric, main = claim["practised" if tasks == "practised" else "metric"], claim["baselines"][0]
-    row = group.effect(arm, baseline, metric, claim.get("higher_is_better", False)) | {"tasks": tasks}
+    row = group.effect(arm, baseline, metric, claim.get("higher_is_better", False))
+    row["tasks"] = tasks
     if "figure" in claim and group.has("oracle", main):
         reach = group.effect("oracle", main, metric)["estimate"]
         row |= {"oracle": reach, "within_reach": bool(reach >= claim["figure"])}

@@ -105,7 +105,7 @@ def _tables_of(profile: Profile, setting: str | None, over: Table) -> tuple[str,
 
 def _as_in_a_profile(arms: Iterable[ArmLike] | None, seeds: Iterable[int] | None, changes: Table) -> Table:
     """A profile has lists where a call may have tuples or one start or fold, and it looks for files beside itself."""
-    table = {name: list(value) if isinstance(value, tuple | range) else value for name, value in changes.items()}
+    table: Table = {name: list(value) if isinstance(value, tuple | range) else value for name, value in changes.items()}
     for name in table.keys() & {"start", "fold"}:
         table[f"{name}s"] = [table.pop(name)]
     table |= {name: str(Path(table[name]).expanduser().absolute()) for name in FILES if table.get(name)}

@@ -100,8 +100,8 @@ def band(axes: Axes, points: pd.DataFrame, x: str, y: str) -> None:
     for arm, own in points.dropna(subset=y).astype({y: float}).groupby("arm", sort=False):
         values = own.groupby([x, "seed"])[y].mean().groupby(x)
         mean, spread = values.mean(), values.agg(margin)
-        ablation = {"linestyle": "--", "label": f"an ablation of {PARENT[arm]}"} if arm in PARENT else {}
-        axes.plot(mean, markevery=max(1, len(mean) // 6), **look(arm) | {"label": arm} | ablation)
+        dashes, label = ("--", f"an ablation of {PARENT[arm]}") if arm in PARENT else ("-", arm)
+        axes.plot(mean, linestyle=dashes, label=label, markevery=max(1, len(mean) // 6), **look(arm))
         axes.fill_between(mean.index, mean - spread, mean + spread, color=look(arm)["color"], alpha=0.1, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
 
@@ -129,8 +129,8 @@ def effects(axes: Axes, rows: pd.DataFrame, by: str, lines: Sequence[str] = (), 
         style, name = look(row["arm"]), row["arm"].replace("cosmocore", "cosmocore (the paper's method)")
         line = lines.index(row[by]) + (0.25 * (arms.index(row["arm"]) - (len(arms) - 1) / 2) if shares_lines else 0)
         ends = np.clip([row["ci_low"], row["ci_high"]], -9, 9)
-        unbounded = {} if np.abs(ends).max() < 9 else {"linestyle": ":", "label": "no interval can be given"}
-        axes.plot(ends, [line] * 2, color=style["color"], **unbounded)
+        dashes, label = ("-", None) if np.abs(ends).max() < 9 else (":", "no interval can be given")
+        axes.plot(ends, [line] * 2, color=style["color"], linestyle=dashes, label=label)
         axes.plot(row["estimate"], line, linestyle="none", label=None if by == "arm" else name, **style)
         if abs(row["estimate"]) > reach:
             edge, side = math.copysign(0.98 * reach, row["estimate"]), "right" if row["estimate"] > 0 else "left"

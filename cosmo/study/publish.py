@@ -92,8 +92,8 @@ def _keep(run: Run, source: Path, target: Path, asked: Questions) -> None:
 def regrade(out: Path) -> None:
     """Grade the kept samples again on Apache Spark, and store how often the engines agree."""
     path = out / "spark.json"
-    agreement = read_json(path) if path.exists() else {"format": 1, "runs": {}}
-    todo = [file for file in sorted(out.glob("runs/*/samples.jsonl.gz")) if file.parent.name not in agreement["runs"]]
+    agreement = read_json(path)["runs"] if path.exists() else {}
+    todo = [file for file in sorted(out.glob("runs/*/samples.jsonl.gz")) if file.parent.name not in agreement]
     if not todo:
         return
     with Grader("spark") as grader:
@@ -104,12 +104,12 @@ def regrade(out: Path) -> None:
             tasks = [benchmark.get(row["task_id"]) for row in rows]
             verdicts = [graded.verdict for graded in grader.grade(tasks, [row["completion"] for row in rows])]
             pairs = list(zip(rows, verdicts, strict=True))
-            agreement["runs"][file.parent.name] = {
+            agreement[file.parent.name] = {
                 "samples": len(rows),
                 "same_pass_or_fail": sum(row["passed"] == verdict.passed for row, verdict in pairs),
                 "same_outcome": sum(row["outcome"] == verdict.outcome for row, verdict in pairs),
             }
-            write_json(path, agreement)
+            write_json(path, {"format": 1, "runs": agreement})
 
 
 def readme_blocks(results: Results) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from cosmo.study.stats import MIN_SEEDS, margin
 FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
 TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the method got to act
 WIDTH = 118
-Part = str | pd.DataFrame | list[str]  # a paragraph, a table or a list
+Part: TypeAlias = str | pd.DataFrame | list[str]  # a paragraph, a table or a list
 
 
 def headline_rows(claims: pd.DataFrame) -> pd.DataFrame:
