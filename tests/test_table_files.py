@@ -207,7 +207,6 @@ DAY = pd.Timestamp("2025-03-01")
         ("NA", None),
         (True, 1),
     ],
-    ids=lambda value: str(value)[:20],
 )
 def test_an_expected_csv_is_compared_in_its_own_terms(saved, right, wrong):
     right, wrong = (pd.DataFrame({"id": [1, 2], "v": pd.Series([value] * 2)}) for value in (right, wrong))

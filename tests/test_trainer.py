@@ -69,7 +69,6 @@ def halves(completions, **_):
         {"reward": lambda completions, **_: [2 * reward - 7 for reward in toy.has_a(completions)]},
         {"off_policy_mask_threshold": 1e9, "beta": 1e-9},
     ],
-    ids=str,
 )
 def test_equivalent_settings_give_equal_losses_and_weights(tmp_path, usual, options):
     run = toy.trained(tmp_path, policy=toy.saved_model(tmp_path), **SGD | options)
