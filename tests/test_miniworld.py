@@ -3,6 +3,7 @@
 import datetime
 import math
 import shutil
+import sys
 from collections import Counter
 from contextlib import closing
 from itertools import islice
@@ -189,7 +190,8 @@ def test_an_engine_that_lacks_a_library_names_it(tmp_path, monkeypatch, walls, l
     (tmp_path / "sitecustomize.py").write_text(f"import sys; sys.modules[{library!r}] = None")
     plain = sandbox.environment
     monkeypatch.setattr(sandbox, "environment", lambda home: plain(home) | {"PYTHONPATH": str(tmp_path)})
-    with closing(sandbox.Sandbox(engine="sail", walls=walls)) as engine, pytest.raises(GraderFault, match=library):
+    engine = sandbox.Sandbox(walls or sandbox.isolation(), 1, sys.executable, engine="sail")
+    with closing(engine), pytest.raises(GraderFault, match=library):
         engine.run([{}])
 
 

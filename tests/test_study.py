@@ -299,7 +299,7 @@ def test_what_earlier_releases_stored_is_redrawn_with_the_same_tables(tmp_path, 
     out = shutil.copytree(pins.RELEASED / stored, tmp_path / "study", ignore=shutil.ignore_patterns("*.csv"))
     for log in out.glob("runs/*/episodes.jsonl.gz") if stored == "study" else ():
         log.write_bytes(log.read_bytes()[:100])  # a damaged log costs only its own figure
-    main(["figures", "--out", str(out)])
+    main(["figures", "--profile", str((pins.RELEASED / stored).with_name("tiny.toml")), "--out", str(out)])
     for path in (pins.RELEASED / stored).glob("*.csv"):
         old, new = pd.read_csv(path), pd.read_csv(out / path.name)
         if stored == "study":  # that release understated one column

@@ -2,6 +2,8 @@
 
 import json
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
@@ -77,17 +79,31 @@ def profile_path(name: str) -> Path:
 
 
 def load_profile(name: str) -> Profile:
-    path = reading = profile_path(name)
-    is_folder = path.name == "profile.toml"
+    path = profile_path(name)
+    with _reading(path):
+        profile = make_profile(name_of(path), _with_base(_read(path)), path.parent)
+    return replace(profile, questions=own_questions(path) or profile.questions)
+
+
+def name_of(profile: Path) -> str:
+    return profile.parent.name if profile.name == "profile.toml" else profile.stem
+
+
+def own_questions(profile: Path) -> Questions | None:
+    """Only a study's folder can have them."""
+    path = profile.with_name("questions.toml")
+    with _reading(path):
+        return build(Questions, _read(path)) if profile.name == "profile.toml" and path.is_file() else None
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        profile = make_profile(path.parent.name if is_folder else path.stem, _with_base(_read(path)), path.parent)
-        reading = path.with_name("questions.toml")
-        questions = build(Questions, _read(reading)) if is_folder and reading.is_file() else profile.questions
+        yield
     except (BadSettings, tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise CosmoError(f"{reading}: {error}") from None
+        raise CosmoError(f"{path}: {error}") from None
     except RecursionError:
-        raise CosmoError(f"{reading}: its lists or tables are nested too deeply") from None
-    return replace(profile, questions=questions)
+        raise CosmoError(f"{path}: its lists or tables are nested too deeply") from None
 
 
 def make_profile(name: str, data: Table, folder: Path) -> Profile:

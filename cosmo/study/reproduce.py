@@ -11,9 +11,9 @@ from nbformat import NotebookNode
 from cosmo.store.files import exclusive, write_text
 from cosmo.study import summary
 from cosmo.study.notebooks import LIVE, NOTEBOOKS, Job, execute
-from cosmo.study.profile import EXPERIMENTS, built_in, load_profile, profile_path
+from cosmo.study.profile import EXPERIMENTS, built_in, name_of, own_questions, profile_path
 from cosmo.study.publish import update_readme
-from cosmo.study.results import PUBLISHED, Results, figures_of, read_manifests
+from cosmo.study.results import PUBLISHED, Results, figures_of, project, read_manifests
 from cosmo.study.runner import Study, write_manifests
 
 #: Those that begin with a warm-up alternate with those that do not, so that some run can always use the cores.
@@ -47,13 +47,14 @@ def redraw(profile: str | None, out: Path | None) -> str:
     if not (profile or out):
         found = [folder for folder in (Path("results/published"), Path("results/quick")) if folder.exists()]
         return "\n".join(redraw(None, folder) for folder in found or [Path("results/quick")])
-    out = out or Study(str(profile)).out
+    out = out or project() / "results" / name_of(profile_path(str(profile)))
+    questions = own_questions(profile_path(profile)) if profile else None
     results, manifests = Results(out), read_manifests(out)
     names = ["report", *(name for name, manifest in manifests.items() if manifest.runs)]
     scratch = Path(tempfile.mkdtemp())  # it stays if a notebook fails, to show where
     with exclusive(out):
-        if profile:  # its questions may have been edited since
-            asked = {"questions": load_profile(profile).questions}
+        if questions and questions != results.questions:  # they have been edited since
+            asked = {"questions": questions}
             write_manifests(out, {name: one.model_copy(update=asked) for name, one in manifests.items()})
         _write_page(execute([_job(name, scratch, {"published": str(out)}, live=False) for name in names]), out)
         if out.resolve().parts[-2:] == ("results", "published"):
