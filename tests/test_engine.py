@@ -117,6 +117,22 @@ def test_the_paths_of_a_gpu_make_every_tensor_on_the_models_device(monkeypatch, 
         check_against_stock(policy, 2e-5)
 
 
+@pytest.mark.parametrize("multiplier", ["embedding_multiplier", "attention_multiplier", "residual_multiplier"])
+def test_granite_is_as_stock_and_what_was_kept_is_not_used_with_other_multipliers(multiplier):
+    check_against_stock(adapted(layers=2, base=three_layers("granitemoehybrid")), 2e-5)
+    check_against_stock(adapted(layers=2, base=three_layers("granitemoehybrid", **{multiplier: 1.5})), 2e-5)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+def test_a_dense_granite_trains_as_in_stock_trl_with_no_loss_for_experts(tmp_path, fast):
+    options = {"max_steps": 2, **SGD}
+    as_stock = {"kind": GRPOTrainer, "config": GRPOConfig, "router_aux_loss_coef": 0.0}
+    stock = toy.trained(tmp_path, policy=toy.model("granitemoehybrid"), **as_stock, **options)
+    ours = toy.trained(tmp_path, policy=toy.model("granitemoehybrid"), arm="grpo", fast_paths=fast, **options)
+    assert ours.engine.fast_scoring == fast and max(toy.logged(stock, "grad_norm")) > 0
+    torch.testing.assert_close(toy.weights(ours), toy.weights(stock), atol=1e-5, rtol=0)
+
+
 def test_more_trained_layers_than_the_model_has_are_refused():
     with pytest.raises(BadSettings, match="only 3 layers"):
         adapted(layers=4)

@@ -77,6 +77,12 @@ def test_packed_layers_decode_alike_with_any_kind_of_lora(monkeypatch, options):
 
 def test_models_that_do_not_fit():
     assert not fits(toy.model("mistral", sliding_window=4))
+    for unlike_llama in (
+        {"num_local_experts": 2},
+        {"layer_types": ["full_attention", "linear_attention"]},
+        {"position_embedding_type": "nope"},
+    ):
+        assert not fits(toy.model("granitemoehybrid", **unlike_llama))
     assert not fits(toy.model(is_causal=False))
     assert not fits(toy.model().to(torch.float16))
 

@@ -13,6 +13,17 @@ from cosmo.model import sampler
 
 gc.freeze()  # each `train()` collects garbage, and going over all that has been imported takes longer than its steps
 LETTERS = "abcdef"
+GRANITE = {
+    "num_local_experts": 0,
+    "layer_types": ["full_attention"] * 2,
+    "position_embedding_type": "rope",
+    "shared_intermediate_size": 40,
+    "mamba_n_heads": 4,
+    "embedding_multiplier": 3.0,
+    "attention_multiplier": 0.8,
+    "residual_multiplier": 0.6,
+    "logits_scaling": 0.7,
+}
 OPTIONS = {
     "max_steps": 4,
     "num_generations": 4,
@@ -43,6 +54,8 @@ def model(kind="llama", alphabet=LETTERS, **changes):
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.1}
     if kind != "gpt2":
         sizes |= {"intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8}
+    if kind == "granitemoehybrid":
+        changes = GRANITE | changes
     ids = {"vocab_size": len(alphabet) + 1, "eos_token_id": 0, "bos_token_id": None}
     return AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes, **ids, **changes))
 

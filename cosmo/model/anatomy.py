@@ -11,7 +11,7 @@ from transformers import PreTrainedModel
 from cosmo.errors import require
 
 Model: TypeAlias = PreTrainedModel | PeftModel
-MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3")
+MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3", "granitemoehybrid")
 
 
 def causal_lm(model: Model) -> PreTrainedModel:
@@ -36,6 +36,12 @@ def has_dropout(model: Model) -> bool:
     layers = any(isinstance(module, nn.Dropout) and module.p > 0 for module in model.modules())
     config = vars(causal_lm(model).config)
     return layers or any(value for name, value in config.items() if name.endswith(("dropout", "pdrop")))
+
+
+def has_experts(model: Model) -> bool:
+    """Granite's dense models are of a mixture of experts' class, with none."""
+    config = causal_lm(model).config.get_text_config()
+    return hasattr(config, "output_router_logits") and getattr(config, "num_local_experts", None) != 0
 
 
 def has_relative_positions(model: Model) -> bool:
@@ -70,6 +76,8 @@ def fits(model: Model) -> bool:
         and getattr(config, "is_causal", True)
         and not getattr(config, "sliding_window", None)
         and has_relative_positions(model)
+        and not (has_experts(model) or any(getattr(layer, "mamba", None) for layer in causal_lm(model).model.layers))
+        and getattr(config, "position_embedding_type", "rope") == "rope"
         and all(adapter.peft_type == "LORA" for adapter in getattr(model, "peft_config", {}).values())
         and {weight.dtype for weight in base_weights(model)} in ({torch.float32}, {torch.bfloat16})
         and len({weight.device for weight in model.parameters()}) == 1

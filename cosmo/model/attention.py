@@ -51,7 +51,7 @@ class Band:
             groups = query.shape[1] // key.shape[1]
             if groups > 1:  # with a mask, a GPU's fused kernel needs a key head for each query head
                 key, value = key.repeat_interleave(groups, dim=1), value.repeat_interleave(groups, dim=1)
-            mixed = scaled_dot_product_attention(query, key, value, self.bias)
+            mixed = scaled_dot_product_attention(query, key, value, self.bias, scale=1.0)
         mixed = mixed.transpose(1, 2).flatten(0, 1)
         return mixed if self.trees == 1 else mixed.index_select(0, self.real)
 
@@ -73,7 +73,7 @@ class Band:
         """Written out, since the fused kernel would work out gradients even for a past that has none."""
         shape = query.shape
         # The query heads that share a key head act as more of its positions.
-        query = (query * shape[-1] ** -0.5).reshape(self.trees, key.shape[1], -1, shape[-1])
+        query = query.reshape(self.trees, key.shape[1], -1, shape[-1])
         on_past = query @ past[0].mT
         if self.trees > 1:
             on_past = on_past + self.past_bias

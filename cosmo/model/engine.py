@@ -12,7 +12,7 @@ from trl import GRPOConfig, GRPOTrainer
 
 from cosmo.correction import Batch
 from cosmo.model import activated, chat, decode, draws, packed, sampler, stock
-from cosmo.model.anatomy import Model, causal_lm, check_supported, fits, has_dropout
+from cosmo.model.anatomy import Model, causal_lm, check_supported, fits, has_dropout, has_experts
 from cosmo.model.batches import unpad
 from cosmo.model.lower import LowerOutputs
 from cosmo.model.network import Network
@@ -30,6 +30,7 @@ class Engine:
         self.ends = sampler.ending(tokenizer, trainer.eos_token_ids, self.args.stop_strings or ())
         self.has_dropout = has_dropout(trainer.model)
         self.fast_sampling, self.fast_scoring = _choose_paths(trainer)
+        trainer.aux_loss_enabled &= has_experts(trainer.model)  # TRL would ask a dense Granite for a loss that it lacks
         self._stock_scores, self._has_experts = stock_scores, trainer.aux_loss_enabled
         self.lower = LowerOutputs()
         self._dtype = torch.bfloat16 if self.args.bf16 else None

@@ -15,6 +15,7 @@ from cosmo.model.anatomy import Model, base_weights
 from cosmo.model.linear import Packed
 
 _SHAPING = ("model_type", "hidden_act", "rms_norm_eps", "num_attention_heads", "num_key_value_heads")
+_MULTIPLIERS = ("embedding_multiplier", "attention_multiplier", "residual_multiplier")  # Granite's
 
 
 class Shelf:
@@ -72,7 +73,9 @@ def _checksum(model: Model, tensors: list[Tensor]) -> str:
     glimpse = torch.cat([tensor.detach().flatten()[:256].float() for tensor in tensors]).cpu().numpy().tobytes()
     signs = (glimpse, [(tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version) for tensor in tensors])
     if model not in _checksums or _checksums[model][0] != signs:
-        total = hashlib.sha256(repr([getattr(model.config, name) for name in _SHAPING]).encode())
+        shaping = [getattr(model.config, name) for name in _SHAPING]
+        shaping += [getattr(model.config, name) for name in _MULTIPLIERS if hasattr(model.config, name)]
+        total = hashlib.sha256(repr(shaping).encode())
         for tensor in tensors:
             total.update(repr((tensor.shape, tensor.dtype)).encode())
             total.update(tensor.detach().flatten().view(torch.uint8).cpu().numpy().data)

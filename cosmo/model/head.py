@@ -16,6 +16,7 @@ _BITS = math.log2(math.e)
 
 def all_logps(network: Network, hidden: Tensor, temperature: float) -> Tensor:
     logits = _logits(network, hidden)[: len(hidden)].float()
+    temperature *= network.logits_scaling
     return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
 
 
@@ -52,7 +53,7 @@ def _through_frozen_head(
     A log-probability's gradient is its token's vector in the head, less the mean of all the vectors under the policy.
     That mean is taken relative to an anchor, a token chosen at that row, or bfloat16 would lose it for a sure token.
     """
-    head = network.head
+    head, temperature = network.head, temperature * network.logits_scaling
     assert head.packed
     token_at = dict(zip(rows, tokens, strict=True))
     anchors = network.tensor([token_at[row] for row in range(len(hidden))])

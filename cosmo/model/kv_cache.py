@@ -58,7 +58,7 @@ class Cache:
         keys[:, -1], values[:, -1] = key.reshape(-1, size), value.reshape(-1, size)
         prompt_keys, prompt_values = self._prompts[layer]
         # The query heads that share a key head act as its positions.
-        query = (query * size**-0.5).reshape(paths * heads, -1, size)
+        query = query.reshape(paths * heads, -1, size)
         on_prompt = torch.baddbmm(self._bias, self._by_prompt(query), prompt_keys.mT)
         on_written = self._by_prompt(torch.bmm(query, keys.mT))
         weights = torch.cat([on_prompt, on_written], dim=-1).softmax(dim=-1)

@@ -1,6 +1,7 @@
 """The forward pass of a Llama-like model, on the model's own weights, over a flat line of tokens.
 
-Products are in the model's dtype. The residual stream, the norms and attention are in float32.
+Products are in the model's dtype. The residual stream, the norms and attention are in float32. Granite is a Llama with
+a fused MLP and four multipliers: of the embeddings, the attention scores, the residual branches and the logits.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -24,23 +25,31 @@ Packs = dict[Hashable, Packed] | None
 
 class Layer:
     def __init__(self, module: LlamaDecoderLayer, number: int, dtype: torch.dtype, packs: Packs) -> None:
-        attention, mlp = module.self_attn, module.mlp
-        self.number, self.activation = number, mlp.act_fn
+        attention = module.self_attn
+        if hasattr(module, "shared_mlp"):
+            mlp = module.shared_mlp
+            gate_up, down, self.activation = [mlp.input_linear], mlp.output_linear, mlp.activation
+        else:
+            mlp = module.mlp
+            gate_up, down, self.activation = [mlp.gate_proj, mlp.up_proj], mlp.down_proj, mlp.act_fn
+        self.number, self.scaling = number, attention.scaling
+        self.residual = getattr(module, "residual_multiplier", 1)
         self.heads, self.key_heads = attention.config.num_attention_heads, attention.config.num_key_value_heads
         self.attention_norm, self.mlp_norm = _norm(module.input_layernorm), _norm(module.post_attention_layernorm)
         self.head_norms = (_norm(attention.q_norm), _norm(attention.k_norm)) if hasattr(attention, "q_norm") else None
         self.qkv = Projection([attention.q_proj, attention.k_proj, attention.v_proj], dtype, packs, (number, "qkv"))
         self.out = Projection([attention.o_proj], dtype, packs, (number, "out"))
-        self.gate_up = Projection([mlp.gate_proj, mlp.up_proj], dtype, packs, (number, "gate_up"))
-        self.down = Projection([mlp.down_proj], dtype, packs, (number, "down"))
+        self.gate_up = Projection(gate_up, dtype, packs, (number, "gate_up"))
+        self.down = Projection([down], dtype, packs, (number, "down"))
 
     def __call__(self, hidden: Tensor, cos: Tensor, sin: Tensor, attend: Attend, adapted: bool) -> Tensor:
-        hidden = hidden + self.out(attend(self.number, *self.project(hidden, cos, sin, adapted)).flatten(1), adapted)
+        mixed = attend(self.number, *self.project(hidden, cos, sin, adapted))
+        hidden = hidden.add(self.out(mixed.flatten(1), adapted), alpha=self.residual)
         gate, up = self.gate_up(self.mlp_norm(hidden), adapted).chunk(2, dim=1)
-        return hidden + self.down(self.activation(gate) * up, adapted)
+        return hidden.add(self.down(self.activation(gate) * up, adapted), alpha=self.residual)
 
     def project(self, hidden: Tensor, cos: Tensor, sin: Tensor, adapted: bool = True) -> tuple[Tensor, Tensor, Tensor]:
-        """Queries, keys and values."""
+        """Queries, keys and values. The queries are already scaled."""
         heads = self.qkv(self.attention_norm(hidden), adapted).float().view(len(hidden), -1, cos.shape[-1])
         turning, value = heads.split_with_sizes([self.heads + self.key_heads, self.key_heads], dim=1)
         if self.head_norms:  # Qwen3's
@@ -48,7 +57,7 @@ class Layer:
             turning = torch.cat([norm(part) for norm, part in zip(self.head_norms, parts, strict=True)], dim=1)
         turned = torch.addcmul(turning * cos, turning.roll(cos.shape[-1] // 2, dims=-1), sin)
         query, key = turned.split_with_sizes([self.heads, self.key_heads], dim=1)
-        return query, key, value
+        return query * self.scaling, key, value
 
 
 class Network:
@@ -68,6 +77,7 @@ class Network:
         self.norm = _norm(self.backbone.norm)
         self.head = Projection([model.lm_head], self.dtype, packs, "head")
         self.width = model.config.hidden_size
+        self.logits_scaling = getattr(model, "logits_scaling", 1)  # the head's outputs are to be divided by it
         self.invocation = activated.invocation(model)
         self.frozen_layers = self._count_frozen_layers() if self.kept else 0
         # Those in which no training can change a prompt's keys and values.
@@ -83,7 +93,7 @@ class Network:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
-        return self.backbone.embed_tokens(self.tensor(tokens)).float()
+        return self.backbone.embed_tokens(self.tensor(tokens)).float() * getattr(self.backbone, "embedding_multiplier", 1)
 
     def run(
         self, hidden: Tensor, positions: Sequence[int], attend: Attend, layers: slice, adapted: bool = True

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # for short studies: three times as fast, and barely able to code
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Posing(Source):
     """Which of the tasks are used, and how they are put to which policy."""
 
     model: str | None = None
-    """A causal model's Hub name or folder. By default SmolLM2-135M-Instruct; on Mini-World, the tiny policy."""
+    """A causal model's Hub name or folder. By default Granite 4.0 350M; on Mini-World, the tiny policy."""
     start: Literal["undertrained", "misled", "skills", "drift", "pretrained"] | None = None
     """Mini-World: the starting policy. By default `undertrained`, or `pretrained` if a model is named."""
     prompt: Literal["complete", "instruct"] = "complete"
