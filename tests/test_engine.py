@@ -10,10 +10,10 @@ from transformers import AutoModelForCausalLM, MinPLogitsWarper, TopKLogitsWarpe
 from trl import GRPOConfig, GRPOTrainer
 
 from cosmo.errors import BadSettings
-from cosmo.model import draws, forest, frozen, head, linear, lower, past, sampler
+from cosmo.model import drafts, draws, forest, frozen, head, linear, lower, past, sampler
 from cosmo.model.loading import add_adapter
 from cosmo.model.network import Network
-from cosmo.model.packed import token_logps
+from cosmo.model.packed import score, token_logps
 from cosmo.model.settings import Compute
 
 TEXTS = ["abcdefabcdef", "abcdefabcfed", "abcdefabcdef", "f", "dab", "abcdefabcdef"]
@@ -28,6 +28,8 @@ def as_if_large(monkeypatch):
     """The toy model takes the paths that a pretrained one does, and its few tokens fill several blocks."""
     monkeypatch.setattr(linear, "MIN_WEIGHTS", 0)
     monkeypatch.setattr(forest, "WIDE", 0)
+    monkeypatch.setattr(drafts, "WIDE", 0)
+    monkeypatch.setitem(drafts.FREE_TOKENS, torch.float32, 24)
     monkeypatch.setattr(head, "HEAD_ROWS", 5)
     monkeypatch.setattr(past, "FIRST_BLOCK", 2)
     monkeypatch.setattr(past, "BLOCK", 4)
@@ -151,6 +153,18 @@ def test_days_and_nights_are_the_same_on_both_paths(tmp_path, monkeypatch, adapt
         runs.append(run)
     assert max(toy.logged(runs[0], "grad_norm")) > 0
     torch.testing.assert_close(*map(toy.weights, runs), atol=1e-4, rtol=0)
+
+
+def test_rows_that_get_ahead_keep_the_right_lower_layers_and_hidden_states(tmp_path):
+    run = toy.trainer(tmp_path, adapted(layers=1), max_completion_length=20, temperature=0.2)
+    run.engine.draws_as_stock = False
+    samples, pooled = run.engine.sample(run.model, PROMPTS)
+    written = [sample.ids for sample in samples]
+    logps, _ = score(Network(run.model), PROMPTS, written, 0.2, run.engine.lower)
+    torch.testing.assert_close(logps, stock_logps(run.model, PROMPTS, written, 0.2)[0], atol=1e-4, rtol=0)
+    for prompt, ids, mean in zip(PROMPTS, written, pooled, strict=True):
+        states = run.model(torch.tensor([prompt + ids]), output_hidden_states=True).hidden_states[-1]
+        torch.testing.assert_close(mean, states[0, len(prompt) - 1 : -1].mean(dim=0))
 
 
 def test_an_update_runs_only_the_trained_layers(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from peft import LoraConfig, get_peft_model
 
-from cosmo.model import linear, sampler
+from cosmo.model import decode, drafts, linear, sampler
 from cosmo.model.anatomy import MODEL_TYPES, fits
 from cosmo.model.packed import token_logps
 from cosmo.model.placement import place
@@ -56,6 +56,23 @@ def test_a_seed_gives_the_same_samples_on_any_path_and_in_any_batches(monkeypatc
     assert len({len(completion.ids) for completion in fast}) > 3  # rows were dropped along the way
 
 
+@pytest.mark.parametrize("temperature", [0, 0.3, 1])
+def test_guessing_ahead_saves_passes_and_changes_no_sample(monkeypatch, temperature):
+    def sample():
+        passes, logits_of = [], decode.logits_of
+        with monkeypatch.context() as patch:
+            patch.setattr(decode, "logits_of", lambda *given: passes.append(1) or logits_of(*given))
+            return sampler.sample(toy.model(), toy.tokenizer(), PROMPTS, 30, temperature, seed=1), len(passes)
+
+    plain, plain_passes = sample()
+    monkeypatch.setattr(drafts, "WIDE", 0)
+    monkeypatch.setitem(drafts.FREE_TOKENS, torch.float32, 40)
+    ahead, passes = sample()
+    assert passes < plain_passes
+    assert [c.ids for c in ahead] == [c.ids for c in plain]
+    assert [x for c in ahead for x in c.logps] == pytest.approx([x for c in plain for x in c.logps], abs=1e-5)
+
+
 def test_samples_follow_the_models_distribution():
     policy, tokenizer = toy.model(), toy.tokenizer()
     firsts = torch.tensor([c.ids[0] for c in sampler.sample(policy, tokenizer, ["ab"] * 4000, 1)])
@@ -100,6 +117,7 @@ def test_the_choice_of_device(monkeypatch, cuda, bf16, mps, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: bf16)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
     assert place(Compute()) == expected
 
 
@@ -109,4 +127,4 @@ def test_the_choice_of_device(monkeypatch, cuda, bf16, mps, expected):
 def test_the_fastest_dtype_follows_the_processors_flags(monkeypatch, flag, fastest):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": False} | {flag: True})
     assert place(Compute(device="cpu", dtype="fastest")) == ("cpu", fastest)
-    assert place(Compute(device="cpu")) == ("cpu", "float32")
+    assert place(Compute(device="cpu")) == ("cpu", fastest)

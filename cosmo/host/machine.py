@@ -10,7 +10,7 @@ import psutil
 
 from cosmo.errors import require
 
-PROMPT_CACHE_GB = 1.25  # 54,000 tokens of SmolLM2-135M in bfloat16
+PROMPT_CACHE_GB = 1.5  # all of HumanEval's prompts, for the default model in float32
 
 
 def cores() -> int:

@@ -75,7 +75,7 @@ class Walk:
     def __init__(self, roots: dict[int, Node]) -> None:
         self.at: dict[int, Node | None] = dict(roots)  # by row; None once it has left its tree
 
-    def __call__(self, logps: Tensor, rows: Tensor, step: int) -> Tensor:
+    def __call__(self, logps: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
         uniform = torch.rand(len(rows), 1)
         tokens = draw_tokens(logps, uniform)
         exits: dict[int, list[int]] = {}  # by node: two rows that left by one token would write one program

@@ -68,7 +68,7 @@ def _nucleus(logps: Tensor, top_p: float, count: int) -> Tensor:
 def trainers_pick(args: "GRPOConfig", rows_in_batch: int, as_stock: bool) -> Pick:
     """With `as_stock`, a seed gives stock TRL's samples, at the price of a random number for every token and row."""
 
-    def pick(logps: Tensor, rows: Tensor, step: int) -> Tensor:
+    def pick(logps: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
         logps = truncate(logps, args.top_k, args.top_p, args.min_p)
         if not as_stock:
             return draw_tokens(logps, torch.rand(len(rows), 1, device=logps.device))
@@ -81,9 +81,9 @@ def trainers_pick(args: "GRPOConfig", rows_in_batch: int, as_stock: bool) -> Pic
 def seeded_pick(draws: Tensor, temperature: float, top_p: float = 1.0) -> Pick:
     """Each row has its own uniform draws, so a sample does not depend on the batch that it falls in."""
 
-    def pick(logps: Tensor, rows: Tensor, step: int) -> Tensor:
+    def pick(logps: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
         if temperature == 0:
             return logps.max(dim=-1).indices
-        return draw_tokens(truncate(logps, None, top_p, None), draws[:, step, None].to(rows.device)[rows])
+        return draw_tokens(truncate(logps, None, top_p, None), draws[rows.cpu(), lengths.cpu(), None])
 
     return pick

@@ -50,11 +50,13 @@ class Engine:
         self, model: Model, prompts: list[list[int]], pick: decode.Pick | None = None
     ) -> tuple[list[decode.Completion], Tensor | None]:
         """A completion for each prompt and, on the fast path, its pooled hidden state."""
+        in_step = self.draws_as_stock and not pick
         pick = pick or draws.trainers_pick(self.args, len(prompts), self.draws_as_stock)
         arguments = (prompts, self.args.max_completion_length, self.args.temperature, pick, self.ends)
         if self.fast_sampling:
             with torch.no_grad():
-                return decode.decode(Network(model, self._dtype), *arguments, self.lower if self.fast_scoring else None)
+                lower = self.lower if self.fast_scoring else None
+                return decode.decode(Network(model, self._dtype), *arguments, lower, in_step)
         return stock.generate(model, *arguments, self.pad_id), None
 
     def sample_as_stock(self, model: Model, generate: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, ...]:

@@ -14,15 +14,14 @@ CACHED_ROWS = 4  # whose logits stay in a processor's cache while they are gone 
 _BITS = math.log2(math.e)
 
 
-def all_logps(network: Network, hidden: Tensor, temperature: float) -> Tensor:
-    logits = _logits(network, hidden)[: len(hidden)].float()
-    temperature *= network.logits_scaling
-    return (logits if temperature == 1 else logits / temperature).log_softmax(dim=-1)
-
-
-def _logits(network: Network, hidden: Tensor) -> Tensor:
+def logits_of(network: Network, hidden: Tensor) -> Tensor:
     """With spare rows at the end, where the head is packed."""
     return network.head(pad(hidden, (0, 0, 0, spare_rows(len(hidden)))) if network.head.packed else hidden)
+
+
+def to_logps(network: Network, logits: Tensor, temperature: float) -> Tensor:
+    temperature *= network.logits_scaling
+    return (logits.float() if temperature == 1 else logits.float() / temperature).log_softmax(dim=-1)
 
 
 def probabilities(logps: Tensor) -> Tensor:
@@ -41,7 +40,7 @@ def chosen_logps(
     """For each token, its log-probability and the entropy at its row of `hidden`. Every row must have a token."""
     if network.head.packed and not network.head.adapter:
         return _through_frozen_head(network, hidden, rows, tokens, temperature)
-    logps, at = all_logps(network, hidden, temperature), network.tensor(rows)
+    logps, at = to_logps(network, logits_of(network, hidden)[: len(hidden)], temperature), network.tensor(rows)
     return logps[at, network.tensor(tokens)], entropy(logps.detach())[at]
 
 
@@ -62,7 +61,7 @@ def _through_frozen_head(
     summaries, means = [], []
     for start in range(0, len(hidden), HEAD_ROWS):
         end = min(start + HEAD_ROWS, len(hidden))
-        logits = _logits(network, hidden[start:end].detach())
+        logits = logits_of(network, hidden[start:end].detach())
         here = (at >= start) & (at < end)
         chosen_logits[here] = logits[at[here] - start, chosen[here]].float()
         parts = logits[: end - start].split(CACHED_ROWS)

@@ -19,7 +19,8 @@ class Cache:
         self.forest, self.layers, self.rows, self.new_tokens = forest, layers, rows, new_tokens
         self.lengths = [forest.positions[trunk[-1]] + 1 for trunk in forest.trunks]  # of each prompt
         self.prompt_of = list(range(len(self.lengths)))  # of each path
-        self.filled = 0  # written tokens in each path
+        self.filled = [0] * len(self.lengths)  # written tokens in each path
+        self.reach = 0  # up to here, the store holds numbers and not whatever was in memory
         self._trunks: list[Tensor] = []
 
     def read(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -30,41 +31,59 @@ class Cache:
             self._trunks.clear()
         return self.forest.attend(layer, query, key, value)
 
-    def advance(self, moves: list[tuple[int, int]]) -> tuple[list[int], list[int]]:
-        """From each row's path and new token, the token on each new path and the new path of each row."""
+    def advance(self, moves: list[tuple[int, int, int]]) -> list[int]:
+        """Each row's new path, from its old one, the count of its written tokens, and the last of those."""
         distinct = list(dict.fromkeys(moves))
-        placed = [distinct[index] for index in settle([path for path, _ in distinct])]
-        sources = [path for path, _ in placed]
-        _move(self.written[..., : self.filled, :], sources)
+        placed = [distinct[index] for index in _settle([path for path, _, _ in distinct])]
+        sources = [path for path, _, _ in placed]
+        _move(self.written[..., : self.reach, :], sources)
         prompt_of = [self.prompt_of[source] for source in sources]
         needed = sorted(set(prompt_of))
-        needed = [needed[index] for index in settle(needed)]
+        needed = [needed[index] for index in _settle(needed)]
         _move(self.prompts, needed)
         self.lengths = [self.lengths[prompt] for prompt in needed]
         place_of = {prompt: place for place, prompt in enumerate(needed)}
         self.prompt_of = [place_of[prompt] for prompt in prompt_of]
-        self.filled += 1
-        self._lay_out()
+        self.filled = [count - 1 for _, count, _ in placed]  # the last token has yet to go through the model
         path_of = {move: path for path, move in enumerate(placed)}
-        return [token for _, token in placed], [path_of[move] for move in moves]
+        return [path_of[move] for move in moves]
 
-    def positions(self) -> list[int]:
-        return [self.lengths[prompt] + self.filled - 1 for prompt in self.prompt_of]
+    def lay_out(self, width: int) -> list[int]:
+        """Get ready for a pass with this many new tokens on each path. Returns their positions."""
+        device, heads, paths = self.prompts.device, self.prompts.shape[3], len(self.prompt_of)
+        longest = max(self.filled) + width
+        self.written[:, :, :paths, :, self.reach : longest] = 0
+        self.reach = max(self.reach, longest)
+        self._prompts = self.prompts[:, :, : len(self.lengths), :, : max(self.lengths)].flatten(2, 3).unbind()
+        self._written = self.written[:, :, :paths, :, :longest].flatten(2, 3).unbind()
+        self._bias = length_bias(self.lengths, device).repeat_interleave(heads, dim=0)[:, None]
+        slots = [filled + ahead for filled in self.filled for ahead in range(width)]
+        self._slots = torch.tensor(slots, device=device).view(paths, width, 1).repeat_interleave(heads, dim=0)
+        seen = length_bias([slot + 1 for slot in slots], device)
+        self._written_bias = seen.view(paths, width, 1, longest).repeat_interleave(heads, dim=0)
+        self._seat()
+        return [self.lengths[self.prompt_of[number // width]] + slot for number, slot in enumerate(slots)]
 
     def write(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        """Attention for one new token on each path. Paths that share a prompt meet its keys in one product."""
-        paths, heads, size = key.shape
-        keys, values = self._written[layer]
-        keys[:, -1], values[:, -1] = key.reshape(-1, size), value.reshape(-1, size)
+        """Attention for the new tokens on each path. Paths that share a prompt meet its keys in one product."""
+        (tokens, heads, size), width = key.shape, self._slots.shape[1]
+
+        def by_head(part: Tensor) -> Tensor:
+            """[paths * heads, n, size]. The query heads that share a key head act as more of its positions."""
+            return part.view(tokens // width, width, heads, -1).transpose(1, 2).reshape(len(self._slots), -1, size)
+
+        (keys, values), slots = self._written[layer], self._slots.expand(-1, -1, size)
+        keys.scatter_(1, slots, by_head(key))
+        values.scatter_(1, slots, by_head(value))
         prompt_keys, prompt_values = self._prompts[layer]
-        # The query heads that share a key head act as its positions.
-        query = query.reshape(paths * heads, -1, size)
+        query = by_head(query)
         on_prompt = torch.baddbmm(self._bias, self._by_prompt(query), prompt_keys.mT)
-        on_written = self._by_prompt(torch.bmm(query, keys.mT))
-        weights = torch.cat([on_prompt, on_written], dim=-1).softmax(dim=-1)
-        on_prompt, on_written = weights.split_with_sizes([on_prompt.shape[-1], self.filled], dim=-1)
-        mixed = self._by_path(torch.bmm(on_prompt, prompt_values))
-        return mixed.baddbmm_(self._by_path(on_written), values).view(paths, -1, size)
+        on_written = torch.bmm(query, keys.mT)
+        on_written.unflatten(1, (width, -1)).add_(self._written_bias)
+        weights = torch.cat([on_prompt, self._by_prompt(on_written)], dim=-1).softmax(dim=-1)
+        on_prompt, on_written = weights.split_with_sizes([on_prompt.shape[-1], keys.shape[1]], dim=-1)
+        mixed = self._by_path(torch.bmm(on_prompt, prompt_values)).baddbmm_(self._by_path(on_written), values)
+        return mixed.view(tokens // width, heads, width, -1).transpose(1, 2).reshape(tokens, -1, size)
 
     def _allocate(self, trunks: Tensor) -> None:
         """`trunks` is [layers, 2, heads, the forest's tokens, size]."""
@@ -76,13 +95,9 @@ class Cache:
                 store[layer, ..., : past.length, :] = past.at(layer)
             store[..., past.length : past.length + len(trunk), :] = trunks[..., trunk.start : trunk.stop, :]
 
-    def _lay_out(self) -> None:
-        """What every layer of a step needs: the stores' live parts, and a seat for each path at its prompt."""
+    def _seat(self) -> None:
+        """Give each path a seat at its prompt."""
         device, heads = self.prompts.device, self.prompts.shape[3]
-        prompts, longest = len(self.lengths), max(self.lengths)
-        self._prompts = self.prompts[:, :, :prompts, :, :longest].flatten(2, 3).unbind()
-        self._written = self.written[:, :, : len(self.prompt_of), :, : self.filled].flatten(2, 3).unbind()
-        self._bias = length_bias(self.lengths, device).repeat_interleave(heads, dim=0)[:, None]
         taken = [0] * len(self.lengths)
         seats = []
         for prompt in self.prompt_of:
@@ -105,7 +120,7 @@ class Cache:
         return seats.index_select(0, self._seats)
 
 
-def settle(places: Sequence[int]) -> list[int]:
+def _settle(places: Sequence[int]) -> list[int]:
     """Put these at the front with the fewest moves. Returns, for each new place, an index into `places`."""
     staying: dict[int, int] = {}
     moving = []
@@ -119,7 +134,7 @@ def settle(places: Sequence[int]) -> list[int]:
 
 
 def _move(store: Tensor, sources: Sequence[int]) -> None:
-    """After `settle`, no place is both copied from and written to."""
+    """After `_settle`, no place is both copied from and written to."""
     for place, source in enumerate(sources):
         if place != source:
             store[:, :, place] = store[:, :, source]

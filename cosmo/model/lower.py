@@ -9,7 +9,7 @@ from cosmo.model.forest import Forest, Ids
 from cosmo.model.frozen import Shelf
 from cosmo.model.network import Network
 
-LIMIT_BYTES = 2**26  # 29,000 tokens of SmolLM2-135M
+LIMIT_BYTES = 2**27  # 33,000 tokens of the default model
 
 
 class LowerOutputs:

@@ -93,7 +93,9 @@ class Network:
         return torch.tensor(values, dtype=torch.long, device=self.device)
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
-        return self.backbone.embed_tokens(self.tensor(tokens)).float() * getattr(self.backbone, "embedding_multiplier", 1)
+        return self.backbone.embed_tokens(self.tensor(tokens)).float() * getattr(
+            self.backbone, "embedding_multiplier", 1
+        )
 
     def run(
         self, hidden: Tensor, positions: Sequence[int], attend: Attend, layers: slice, adapted: bool = True

@@ -17,5 +17,5 @@ def place(compute: Compute) -> tuple[str, str]:
         return device, compute.dtype
     on_card = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     has_flag = any(map(torch.cpu.get_capabilities().get, BFLOAT16_FLAGS))
-    on_cpu = device == "cpu" and compute.dtype == "fastest" and has_flag
+    on_cpu = device == "cpu" and has_flag
     return device, "bfloat16" if on_card or on_cpu else "float32"

@@ -12,8 +12,9 @@ from cosmo.model.decode import Completion, Ends, decode
 from cosmo.model.draws import seeded_pick
 from cosmo.model.network import Network
 
-CACHE_BYTES = 2**29  # a batch's keys and values stay under this...
-GPU_CACHE_BYTES = 2**31  # ...and under this on a GPU, which gains more from a large batch
+PROMPT_BYTES = 2**29  # the keys and values of a batch's prompts stay under this...
+WRITTEN_BYTES = 2**31  # ...and those of its rows under this, were all to reach the limit. Most end long before
+GPU_FACTOR = 2  # a GPU gains more from a large batch
 MAX_ROWS = 256
 
 
@@ -72,17 +73,17 @@ def _batches(model: Model, prompts: list[list[int]], new_tokens: int, shares_pro
     config = causal_lm(model).config.get_text_config()
     shared = (getattr(config, "num_key_value_heads", None) or config.num_attention_heads) / config.num_attention_heads
     bytes_per_token = int(2 * config.num_hidden_layers * config.hidden_size * shared * torch.float32.itemsize)
-    room = (CACHE_BYTES if model.device.type == "cpu" else GPU_CACHE_BYTES) // bytes_per_token
+    factor = 1 if model.device.type == "cpu" else GPU_FACTOR
+    most_rows = min(MAX_ROWS, max(1, factor * WRITTEN_BYTES // (bytes_per_token * new_tokens)))
     batch: list[int] = []
-    tokens = 0
+    held = 0  # prompts, each padded to the first, the longest
     for row in sorted(range(len(prompts)), key=lambda row: (len(prompts[row]), prompts[row]), reverse=True):
-        if batch and shares_prompts and prompts[row] == prompts[batch[-1]]:
-            tokens += new_tokens
-        else:
-            tokens += len(prompts[batch[0] if batch else row]) + new_tokens  # padded to the first, the longest
-        if batch and (tokens > room or len(batch) == MAX_ROWS):
+        held += not (batch and shares_prompts and prompts[row] == prompts[batch[-1]])
+        if batch and (
+            len(batch) == most_rows or held * len(prompts[batch[0]]) * bytes_per_token > factor * PROMPT_BYTES
+        ):
             yield batch
-            batch, tokens = [], len(prompts[row]) + new_tokens
+            batch, held = [], 1
         batch.append(row)
     if batch:
         yield batch

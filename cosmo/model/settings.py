@@ -11,8 +11,8 @@ class Compute:
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """`auto` is a GPU if there is one, except for the tiny policy, whose steps are too short to gain from it."""
     dtype: Literal["auto", "fastest", "float32", "bfloat16"] = "auto"
-    """Of a pretrained model's weights. `auto` is bfloat16 on a CUDA card that supports it, and else float32.
-    `fastest` is also bfloat16 on a processor that has instructions for it."""
+    """Of a pretrained model's weights. `auto`, or `fastest`, is bfloat16 on a CUDA card or a processor that has
+    instructions for it, and else float32."""
     lora_rank: Positive = 8
     """The rank of a pretrained model's adapter."""
     adapter: Literal["lora", "activated"] = "lora"

@@ -13,7 +13,6 @@ from transformers import GenerationConfig
 from cosmo.model import activated
 from cosmo.model.anatomy import Model, causal_lm, has_relative_positions, takes_positions
 from cosmo.model.decode import Completion, Ends, Pick, record
-from cosmo.model.head import entropy
 
 # cuDNN builds a graph for each new shape and keeps it in the host's memory, and every token written is a new shape.
 _NOT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -31,8 +30,8 @@ def generate(
     def steer(input_ids: Tensor, scores: Tensor) -> Tensor:
         rows = going.nonzero()[:, 0]
         logps = (scores[rows].float() / temperature).log_softmax(dim=-1)
-        tokens = pick(logps, rows, input_ids.shape[1] - width)
-        record(completions, rows.tolist(), tokens, logps, entropy(logps))
+        tokens = pick(logps, rows, torch.full_like(rows, input_ids.shape[1] - width))
+        record(completions, rows.tolist(), tokens, logps)
         for row in rows.tolist():
             going[row] = not ends(completions[row].ids)
         scores = torch.zeros_like(scores)
