@@ -30,6 +30,8 @@ FLOOR_SECONDS = {"python": 4.0, "sail": 5.0, "spark": SPARK_SECONDS}  # for a ca
 REFERENCE_FACTOR = 5  # a program may take this many times as long as the reference, if that is above the floor
 REFERENCE_SECONDS = 20.0
 _REMEMBERED_VERDICTS = 100_000
+#: A table is put to four tests in turn: that there is one, its columns, its rows, and their order.
+_TABLE_SHARES = {"wrong columns": 0.25, "wrong rows": 0.5, "wrong order": 0.75}
 _USELESS_VALUES = ("object()", "None")  # tests that accept both do not look at the result
 _COMMON = ("typing", "collections", "itertools", "functools", "re", "string", "copy", "heapq", "hashlib")
 _PRELOADED = {
@@ -139,6 +141,7 @@ class Grader(AbstractContextManager["Grader"]):
         self._sound: dict[str, _Sound] = {}
         self._faults: dict[str, str] = {}
         self._results: dict[str, Reply] = {}  # of the references that programs are compared with
+        self._test_counts: dict[str, int] = {}
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -168,6 +171,27 @@ class Grader(AbstractContextManager["Grader"]):
         while len(known) > _REMEMBERED_VERDICTS:
             known.popitem(last=False)
         return graded
+
+    def shares_passed(self, tasks: Sequence[Task], graded: Sequence[Graded]) -> list[float]:
+        """For each graded program, the share of its task's tests that hold. Only a pass gets 1.
+
+        Grading stops at the first failure, so a program that got as far as its tests runs again, to the end.
+        """
+        shares, again = [], {}
+        for place, (task, one) in enumerate(zip(tasks, graded, strict=True)):
+            outcome, cause = one.verdict.outcome, one.verdict.error.partition(":")[0]
+            if _brings_tests(task) and outcome in ("wrong_answer", "runtime_error", "undefined_name"):
+                again[place] = task, one.code
+            shares.append(_TABLE_SHARES.get(cause, 0.0) if outcome == "wrong_answer" else float(one.verdict.passed))
+        # A program may end the tests early, so one that does not shows how many there are.
+        new = {task.checksum: task for task, _ in again.values() if task.checksum not in self._test_counts}
+        whole = [(task, task.program(task.reference) if task.reference else task.agreeable) for task in new.values()]
+        for key, reply in zip(new, self._run(whole, "reference", count=True), strict=True):
+            self._test_counts[key] = reply.get("tried", 0)
+        for place, reply in zip(again, self._run(list(again.values()), "answer", count=True), strict=True):
+            held = reply.get("held", 0)  # one that ran out of time or memory has no count
+            shares[place] = held / max(self._test_counts[tasks[place].checksum], reply.get("tried", 0), held + 1)
+        return shares
 
     def inspect(self, task: Task, text: str) -> tuple[Verdict, Reply]:
         """One verdict, and the sandbox's reply. For a table that holds its columns and rows."""
@@ -277,7 +301,7 @@ class Grader(AbstractContextManager["Grader"]):
             verdicts.append(verdict)
         return verdicts
 
-    def _run(self, programs: list[tuple[Task, str]], role: Role) -> list[Reply]:
+    def _run(self, programs: list[tuple[Task, str]], role: Role, count: bool = False) -> list[Reply]:
         replies: dict[int, Reply] = {}
         jobs: dict[str, dict[int, Job]] = defaultdict(dict)
         for index, (task, code) in enumerate(programs):
@@ -292,11 +316,11 @@ class Grader(AbstractContextManager["Grader"]):
             else:
                 if _brings_tests(task):  # they are Python's, even where they use an engine
                     check_runnable(self.isolation, None)
-                jobs[task.runtime][index] = self._job(task, code, role)
+                jobs[task.runtime][index] = self._job(task, code, role) | ({"count": True} if count else {})
         for runtime, batch in jobs.items():
             answered = self._sandboxes[runtime].run(list(batch.values()), self._progress)
             for (index, job), reply in zip(batch.items(), answered, strict=True):
-                has_engine = runtime == "pipeline" and role != "probe"
+                has_engine = runtime == "pipeline" and role != "probe" and not count
                 replies[index] = self._referee.past_gaps(job, reply) if has_engine else reply
         return [replies[index] for index in range(len(programs))]
 

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from itertools import zip_longest
 from typing import Any
 
+from .score import Score
+
 Value = Any  # an argument or a result of a task's function, which may be anything
 DEFAULT_ATOL, RTOL = 1e-6, 1e-7
 
@@ -19,26 +21,27 @@ find_dissimilar Diff""".split()  # noqa: SIM905
 _MATCH_OR_NONE = ("check_str", "text_match_three", "text_starta_endb")
 
 
-def run(plus: str, name: str, candidate: Callable[..., Value], reference: Callable[..., Value]) -> None:
+def run(plus: str, name: str, candidate: Callable[..., Value], reference: Callable[..., Value], score: Score) -> None:
     tests = json.loads(plus)
-    mbpp_number = tests["mbpp_number"]  # None for any other task
     for position, arguments in enumerate(tests["inputs"], 1):
         for numbers, place, restore in _RESTORE:
-            if mbpp_number in numbers:
+            if tests["mbpp_number"] in numbers:  # it is None for any other task
                 arguments = [restore(value) if place in (None, i) else value for i, value in enumerate(arguments)]
         expected = reference(*copy.deepcopy(arguments))
-        got = candidate(*copy.deepcopy(arguments))
-        try:
-            if tests["any_root"]:  # of the polynomial that the first argument gives
-                right = abs(sum(c * math.pow(got, i) for i, c in enumerate(arguments[0]))) <= tests["atol"]
-            elif mbpp_number:
-                right = _mbpp_agrees(name, arguments, got, expected, tests["atol"])
-            else:
-                right = _agrees(got, expected, tests["atol"])
-        except (TypeError, ValueError, OverflowError):  # a result of the wrong kind
-            right = False
-        if not right:
-            raise AssertionError(f"input {position} gives a wrong result")
+        with score.one_test():
+            if not _is_right(tests, name, arguments, candidate(*copy.deepcopy(arguments)), expected):
+                raise AssertionError(f"input {position} gives a wrong result")
+
+
+def _is_right(tests: dict[str, Any], name: str, arguments: list[Value], got: Value, expected: Value) -> bool:
+    try:
+        if tests["any_root"]:  # of the polynomial that the first argument gives
+            return abs(sum(c * math.pow(got, i) for i, c in enumerate(arguments[0]))) <= tests["atol"]
+        if tests["mbpp_number"]:
+            return _mbpp_agrees(name, arguments, got, expected, tests["atol"])
+        return _agrees(got, expected, tests["atol"])
+    except (TypeError, ValueError, OverflowError):  # a result of the wrong kind
+        return False
 
 
 def _agrees(got: Value, expected: Value, atol: float) -> bool:

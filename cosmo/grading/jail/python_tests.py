@@ -20,7 +20,7 @@ _PLAIN_SEED, _GLOBAL_GENERATOR = random.Random.seed, vars(random)["_inst"]
 
 
 def run(job: Job) -> Reply:
-    witness, broken, engine_error = Witness(to_author=job["trusted"]), "", ""
+    witness, broken, engine_error = Witness(job["trusted"], counting="count" in job), "", ""
     guard = Guard(witness, check_values=job["harness"] != "unittest" or bool(job.get("plus")), pulse=job["pulse"])
     try:
         if "sources" in job:
@@ -36,8 +36,13 @@ def run(job: Job) -> Reply:
             broken = message
         if type(error).__module__.startswith("pyspark.errors"):
             engine_error = describe(error)
+        witness.score.note(False)  # while counting, an error outside any test hides at least one more
+        if isinstance(error, Unfinished) and outcome == "wrong_answer":  # it tampered with the tests
+            witness.score.held = 0
     if guard.cheat:
-        outcome, message = "wrong_answer", guard.cheat
+        outcome, message, witness.score.held = "wrong_answer", guard.cheat, 0
+    if witness.score.counting:
+        return {"held": witness.score.held, "tried": witness.score.tried}
     return {"outcome": outcome, "error": message, "broken": broken, "engine_error": engine_error}
 
 
@@ -82,7 +87,7 @@ def _run(job: Job, guard: Guard, witness: Witness) -> None:
     future = prompt_code.co_flags & __future__.annotations.compiler_flag  # it holds for what continues the prompt
     suites = {name: suite for name, suite in ((VISIBLE, job["visible"]), (TESTS, job["suite"])) if suite}
     witness.sources = {name: suite["source"] for name, suite in suites.items()}
-    compiled = {name: compile_as(source, name, future) for name, source in witness.sources.items()}
+    compiled = {name: compile_as(witness.score.prepared(text), name, future) for name, text in witness.sources.items()}
     if any("pytest" in source for source in witness.sources.values()):
         with contextlib.suppress(ImportError):
             importlib.import_module("pytest")  # before the program, so that the guard sees any change to it
@@ -122,7 +127,7 @@ def _run(job: Job, guard: Guard, witness: Witness) -> None:
     if job["plus"]:
         reference = dict(given)
         exec(compile_as(job["reference"], "<reference>", future), reference)
-        plus_inputs.run(job["plus"], entry, candidate, eval(job["call"] or entry, reference))
+        plus_inputs.run(job["plus"], entry, candidate, eval(job["call"] or entry, reference), witness.score)
 
 
 def _offer(program: types.ModuleType, names: list[str], entry: str, candidate: object, public: list[str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from . import with_pytest
 from .failures import Unfinished, heeded, is_programs
 from .guard import Guard
+from .score import Score
 
 
 def run(own: dict[str, Any], helpers: list[str], module: str, candidate: object, guard: Guard) -> None:
@@ -31,11 +32,12 @@ def run(own: dict[str, Any], helpers: list[str], module: str, candidate: object,
     for check in checks:
         arguments = [candidate] if inspect.signature(check).parameters else []
         heeded(check)(*arguments)
-    if cases:
-        own.get("setUpModule", lambda: None)()  # unittest would look for it in the program
-        _run_cases(cases, alone=not (checks or for_pytest))
-    if for_pytest:
-        with_pytest.run(own, for_pytest, candidate, guard.witness)
+    with guard.witness.score.runner():
+        if cases:
+            own.get("setUpModule", lambda: None)()  # unittest would look for it in the program
+            _run_cases(cases, not (checks or for_pytest), guard.witness.score)
+        if for_pytest:
+            with_pytest.run(own, for_pytest, candidate, guard.witness)
 
 
 def _is_test_class(name: str, value: type[object], helpers: list[str]) -> bool:
@@ -60,11 +62,16 @@ def _is_check(name: str, function: object, helpers: list[str]) -> bool:
 class _Result(unittest.TestResult):
     """Keeps the first thing that went wrong."""
 
-    problem: BaseException | None = None
+    def __init__(self, score: Score) -> None:
+        super().__init__()
+        self.score, self.failed = score, False  # whether the test under way has
+        self.problem: BaseException | None = None
 
     def _note(self, problem: BaseException) -> None:
-        self.problem = self.problem or problem
-        self.stop()
+        self.failed = True
+        if not self.score.counting:
+            self.problem = self.problem or problem
+            self.stop()
 
     def addError(self, test: object, err: Sequence[Any] | None) -> None:
         if err:
@@ -84,16 +91,18 @@ class _Result(unittest.TestResult):
     def stopTest(self, test: object) -> None:
         if any(name.startswith(("assert", "fail")) and callable(value) for name, value in vars(test).items()):
             self._note(Unfinished("wrong_answer", "the program replaced an assert method"))
+        self.score.note(not self.failed)
+        self.failed = False
 
 
-def _run_cases(cases: list[type[unittest.TestCase]], alone: bool) -> None:
+def _run_cases(cases: list[type[unittest.TestCase]], alone: bool, score: Score) -> None:
     loader = unittest.TestLoader()
     loader.testMethodPrefix = "test"  # whatever the program has done to the default
     tests: list[Any] = [test for case in cases for test in loader.loadTestsFromTestCase(case)]
     for test in tests:
         if not hasattr(test, "asyncSetUp"):  # such a case awaits its tests itself
             test._callTestMethod = lambda method: heeded(method)()
-    expected, result = len(tests), _Result()
+    expected, result = len(tests), _Result(score)
     before = [dict(vars(case)) for case in cases]
     unittest.TestSuite(tests).run(result)
     if result.problem:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import pytest
 
 _OPTIONS = [
-    *("--exitfirst", "--tb=no", "--capture=sys", "-o", "markers=visible"),
+    *("--tb=no", "--capture=sys", "-o", "markers=visible"),
     *("-p", "no:cacheprovider", "-p", "no:faulthandler"),
 ]
 
@@ -52,8 +52,11 @@ def run_files(arguments: list[str], witness: Witness, names: Sequence[str] = ())
     folder, plugin = tempfile.mkdtemp(prefix=".pytest-"), _Plugin(witness, is_ordinary=not names)
     open(f"{folder}/pytest.ini", "w").close()
     own_files = ["-c", f"{folder}/pytest.ini", f"--basetemp={folder}/tmp"]
+    until = [] if witness.score.counting else ["--exitfirst"]
     with contextlib.redirect_stderr(io.StringIO()) as said:  # the only word of an error in conftest.py
-        status = pytest.main([*arguments, *own_files, *_OPTIONS], plugins=[plugin])
+        status = pytest.main([*arguments, *own_files, *until, *_OPTIONS], plugins=[plugin])
+    if witness.score.counting:
+        return
     if plugin.problem:
         raise plugin.problem
     if missed := [name for name in names if name not in plugin.collected]:
@@ -87,6 +90,11 @@ class _Plugin:
     def pytest_runtest_protocol(self, item: pytest.Function) -> None:
         if not self.problem:
             self.witness.begin(item.name, bool(item.get_closest_marker("visible")))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        is_last = report.when == "call" or (report.when == "setup" and report.failed)
+        if is_last and not hasattr(report, "context"):  # a subtest's report has one
+            self.witness.score.note(report.passed or hasattr(report, "wasxfail"))
 
     def pytest_runtest_makereport(self, item: pytest.Function, call: pytest.CallInfo[None]) -> None:
         import pytest

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .failures import REFUSED, raised_in_program
+from .score import Score
 
 VISIBLE = "<visible tests>"  # the file name that a record's `visible_test` is compiled under
 MAX_CHARS = 300
@@ -28,7 +29,8 @@ _SHORT.maxlist = _SHORT.maxtuple = _SHORT.maxset = _SHORT.maxdict = 10
 class Witness:
     """Notes the calls of a visible test. Of a hidden test it keeps nothing, so it can give nothing away."""
 
-    def __init__(self, to_author: bool) -> None:
+    def __init__(self, to_author: bool, counting: bool = False) -> None:
+        self.score = Score(counting)
         self.to_author = to_author  # and not to a model
         self.sources: dict[str, str] = {}  # of the tests whose assertions pytest does not explain, by file name
         self.sees_all = False  # whether a test is visible without a mark
