@@ -44,6 +44,24 @@ def test_signs_and_too_little_data():
 
 
 @pytest.mark.parametrize(
+    ("arm", "baseline", "estimate", "why"),
+    [
+        ([0.1, 0.5, 0.3], [0.1, 0.5, 0.1 + 0.2], 0, "equal in every pair"),
+        ([0, 0, 0], [0, 0, 0], 0, "equal in every pair"),
+        ([1, 0, 0], [0, 0, 0], math.nan, "the baseline is 0"),
+        ([1], [2], 0.5, "one pair"),
+        ([1, 2, 3], [2, 4, 6], 0.5, "the same change in every pair"),
+        ([1, 1, 1], [0, 0, 3], 0, "the baseline may be 0"),
+        ([1, 1, 1], [1.9, 2, 2.1], 0.5, ""),
+    ],
+)
+def test_an_effect_with_no_interval_says_why(arm, baseline, estimate, why):
+    effect = improvement(arm, baseline)
+    assert (effect.estimate, effect.why_unbounded) == (pytest.approx(estimate, nan_ok=True), why)
+    assert math.isfinite(effect.low) == math.isfinite(effect.high) == (not why)
+
+
+@pytest.mark.parametrize(
     ("estimate", "low", "high", "paper", "expected"),
     [
         (0.40, 0.30, 0.50, 0.48, "reproduced"),

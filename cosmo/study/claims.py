@@ -18,7 +18,7 @@ CLAIMS = tomllib.loads(Path(__file__).with_name("paper.toml").read_text(encoding
 COLUMNS = [
     *("claim", "experiment", "start", "arm", "baseline", "paper", "estimate", "ci_low", "ci_high", "n", "verdict"),
     *("variant", "unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high", "reason"),
-    *("setting", "tasks", "oracle", "within_reach", "feedback_helps", "learner", "where"),
+    *("setting", "tasks", "oracle", "within_reach", "feedback_helps", "learner", "where", "why_unbounded"),
 ]
 # Below either of these the method never got to act, and the verdict is `not testable`.
 MIN_DREAM_EPISODES = 20  # that entered the Dream Queue, in the arm's mean run

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from cosmo.run.record import Record
-from cosmo.study.stats import MIN_SEEDS, detectable, improvement
+from cosmo.study.stats import EQUAL, MIN_SEEDS, detectable, improvement
 from cosmo.tasks.finishing import parse_id
 
 GROUP = ["experiment", "start", "variant", "setting", "learner", "where"]  # runs that agree in these are compared
@@ -18,6 +18,7 @@ PRACTISED_METRICS = ("practised_rate", "visits_to_fix")
 COLUMNS = [
     *("question", "experiment", "start", "variant", "metric", "arm", "baseline", "estimate", "ci_low", "ci_high", "n"),
     *("unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high", "finding", "setting", "where"),
+    "why_unbounded",
 ]
 
 # The abstract names no baseline and no exact measure. A reading is one choice of both.
@@ -69,6 +70,7 @@ class Group:
         end = improvement(ours, theirs, higher_is_better)
         row: dict[str, Any] = self.names | {"arm": arm, "baseline": baseline, "metric": metric}
         row |= {"estimate": end.estimate, "ci_low": end.low, "ci_high": end.high, "n": end.n}
+        row["why_unbounded"] = end.why_unbounded
         row |= {"unit": "seeds" if by_seed else "tasks", "detectable": detectable(ours, theirs)}
         if by_seed and metric == "hallucination_rate":
             areas, baseline_areas = paired("hallucination_area")
@@ -103,6 +105,7 @@ def compare(groups: list[Group], asked: Iterable[tuple[str, list[tuple[str, str]
     table.loc[table["ci_low"] > 0, "finding"] = "better"
     table.loc[table["ci_high"] < 0, "finding"] = "worse"
     table.loc[(table["unit"] == "seeds") & (table["n"] < MIN_SEEDS), "finding"] = "inconclusive"
+    table.loc[table["why_unbounded"] == EQUAL, "finding"] = "same scores"
     return table[table["n"] > 0].reset_index(drop=True)
 
 

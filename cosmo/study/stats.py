@@ -10,6 +10,7 @@ from scipy import optimize, stats
 
 LEVEL, POWER = 0.95, 0.8
 MIN_SEEDS = 3  # two that happen to agree give a narrow interval, which nobody should trust
+EQUAL = "equal in every pair"
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Effect:
     low: float
     high: float
     n: int
+    why_unbounded: str = ""
 
 
 def improvement(arm: Sequence[float], baseline: Sequence[float], higher_is_better: bool = False) -> Effect:
@@ -28,16 +30,21 @@ def improvement(arm: Sequence[float], baseline: Sequence[float], higher_is_bette
     A bootstrap of three to ten pairs covers far less often than it says. This one is exact for normal pairs.
     """
     x, y, n = np.asarray(arm, float), np.asarray(baseline, float), len(arm)
+    if n and np.abs(x - y).max() < 1e-12:
+        return Effect(0.0, -math.inf, math.inf, n, EQUAL)
     if not n or y.mean() == 0:
-        return Effect(math.nan, -math.inf, math.inf, n)
+        return Effect(math.nan, -math.inf, math.inf, n, "the baseline is 0" if n else "no pairs")
     ratio, low, high = x.mean() / y.mean(), -math.inf, math.inf
+    why = "one pair" if n == 1 else "the same change in every pair"
     if n > 1 and np.ptp(x - ratio * y) > 1e-12:  # pairs that all agree say nothing about their spread
         (xx, xy), (_, yy) = np.cov(x, y) * _t(n - 1) ** 2 / n
         a, b, c = y.mean() ** 2 - yy, x.mean() * y.mean() - xy, x.mean() ** 2 - xx
+        why = "" if a > 0 else "the baseline may be 0"
         if a > 0:
             root = math.sqrt(max(0.0, b * b - a * c))
             low, high = max(0.0, (b - root) / a), (b + root) / a  # no metric is negative
-    return Effect(ratio - 1, low - 1, high - 1, n) if higher_is_better else Effect(1 - ratio, 1 - high, 1 - low, n)
+    gains = (ratio - 1, low - 1, high - 1) if higher_is_better else (1 - ratio, 1 - high, 1 - low)
+    return Effect(*gains, n, why)
 
 
 def detectable(arm: Sequence[float], baseline: Sequence[float]) -> float:

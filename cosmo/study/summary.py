@@ -9,7 +9,7 @@ import pandas as pd
 from cosmo.study import words
 from cosmo.study.claims import CLAIMS, CLEAR_GAIN, main_rows, starved_queue
 from cosmo.study.results import Results
-from cosmo.study.stats import MIN_SEEDS, margin
+from cosmo.study.stats import EQUAL, MIN_SEEDS, margin
 
 FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
 TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the method got to act
@@ -103,7 +103,7 @@ def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
             low, high = sorted([sign * row["ci_low"], sign * row["ci_high"]])
             things = words.METRICS[claim["practised" if row["tasks"] == "practised" else "metric"]]
             line["Measured"] = words.counted(sign * row["estimate"], things, paper)
-            line["95% interval"] = f"{words.span(low, high, beside=paper)} ({_count(row)})"
+            line["95% interval"] = f"{_no_interval(row) or words.span(low, high, beside=paper)} ({_count(row)})"
         if math.isfinite(row["oracle"]):
             reach = "within reach" if row["within_reach"] else "out of reach"
             line["Shown the answers"] = f"{words.change(row['oracle'], beside=paper)}: {paper:.0%} is {reach}"
@@ -119,13 +119,16 @@ def effect_table(effects: pd.DataFrame) -> pd.DataFrame:
     lines = []
     for _, row in effects.iterrows():
         paper = row.get("paper", math.nan)
-        bounded = math.isfinite(row["ci_low"]) and math.isfinite(row["ci_high"])
-        interval = f"{_signed(row['ci_low'], paper)} to {_signed(row['ci_high'], paper)}" if bounded else "unbounded"
+        interval = _no_interval(row) or f"{_signed(row['ci_low'], paper)} to {_signed(row['ci_high'], paper)}"
         line = row[names].to_dict() | {"paper": _signed(paper), "improvement": _signed(row["estimate"], paper)}
         line |= {"95% interval": interval if row["n"] else "-", "n": _count(row)}
         line |= {"oracle": _signed(row.get("oracle", math.nan), paper)}
         lines.append(line | {name: row[name] for name in ("verdict", "finding") if name in row})
     return pd.DataFrame(lines).loc[:, lambda table: (table != "-").any()]
+
+
+def _no_interval(row: pd.Series) -> str:
+    return "" if math.isfinite(row["ci_low"]) else f"none: {row['why_unbounded']}"
 
 
 def _signed(gain: float, paper: float = math.nan) -> str:
@@ -180,6 +183,13 @@ def notes(results: Results, effects: pd.DataFrame) -> list[str]:
             f"Seeing its error saves the baseline under {CLEAR_GAIN:.0%} of its tries on: {unaided}. There, fewer "
             "failed repairs mean a better model, and not a use of the error."
         )
+    scored = effects[effects["n"] > 0]
+    for (where, arm, baseline), rows in scored.groupby(["where", "arm", "baseline"], sort=False):
+        if (rows["why_unbounded"] == EQUAL).all():
+            lines.append(
+                f"{where}: {arm} and {baseline} got the very same scores, so there is no spread to make an interval "
+                "from. Either their rules chose alike, or the runs were too short or too small to part them."
+            )
     if (effects["unit"] == "tasks").any():
         lines.append("An interval over tasks leaves out the luck of the seed, so another seed may fall outside it.")
     if (effects["setting"] == "finish").any():

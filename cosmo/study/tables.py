@@ -40,6 +40,6 @@ def write_table(stem: Path, caption: str, table: pd.DataFrame, notes: Sequence[s
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """A spreadsheet would run text that starts like a formula, so that gets a leading apostrophe."""
-    safe = table.drop(columns="where", errors="ignore")  # that is for display, and other columns say the same
+    safe = table.drop(columns=["where", "why_unbounded"], errors="ignore")  # those are for display
     safe = safe.map(lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell)
     write_text(path, safe.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
