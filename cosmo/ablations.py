@@ -51,6 +51,7 @@ def uncorrected(batch: Batch, logps: "Tensor", args: "GRPOConfig") -> Batch:
 _CHANGES: dict[str, dict[str, Any]] = {
     "no-valence": {"dreams": never, "priority": surprise},
     "no-arousal": {"dreams": is_negative, "priority": without_arousal, "prunes": never},
+    "valence-only": {"dreams": is_negative},  # as the abstract reads
     "no-pruning": {"prunes": never},
     "shuffled-tags": {"review": shuffle_tags},
     "direct-tags": {"review": use_targets},

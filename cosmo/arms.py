@@ -7,7 +7,7 @@ import pickle
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Annotated, Any, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 from annotated_types import Ge, Le
 
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
     from cosmo.config import CosmoConfig
     from cosmo.trainer import CosmoTrainer
+
+Learner = Literal["group", "value"]  # it is the same for every arm that is compared: see `surprise`
 
 
 @dataclass(kw_only=True)

@@ -1,11 +1,11 @@
 """`GRPOConfig`, with the settings of replay."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from trl import GRPOConfig
 
-from cosmo.arms import ArmLike, Replay, find_arm
+from cosmo.arms import ArmLike, Learner, Replay, find_arm
 from cosmo.errors import require
 
 
@@ -18,6 +18,8 @@ class CosmoConfig(Replay, GRPOConfig):
 
     arm: ArmLike = "cosmocore"
     """A key of `cosmo.arms.ARMS`, or your own: an `Arm`, a priority function, or "module:name". 'grpo' is no replay."""
+    learner: Learner = "group"
+    """What a reward is measured against: its group's mean, or with 'value' a running estimate for its task."""
     reward_range: list[float] | None = None
     """The lowest and highest total reward, which the tagger sees as -1 and +1. By default, each group's own."""
     stop_strings: list[str] | None = None
@@ -37,6 +39,12 @@ class CosmoConfig(Replay, GRPOConfig):
         require(len(ends) == 2 and ends[0] < ends[1], f"reward_range must be [lowest, highest], not {ends}")
         Replay.__post_init__(self)
         GRPOConfig.__post_init__(self)
+        require(self.learner in get_args(Learner), f"learner must be 'group' or 'value', not {self.learner!r}")
+        by_groups = self.scale_rewards == "batch" or self.multi_objective_aggregation != "sum_then_normalize"
+        require(
+            self.learner == "group" or not by_groups,
+            "scale_rewards and multi_objective_aggregation shape a group's advantages, so they need the learner group",
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Trackers store this as JSON."""

@@ -56,6 +56,8 @@ class ReplayBuffer:
             stored = self.counts["kept"] + self.counts["dream"]
             self._put(stored % len(self._slots), episode)
         self.counts[fate] += 1
+        if not episode.succeeded:
+            self.counts.update(failures=1, queued_failures=fate == "dream")
 
     def odds(self) -> np.ndarray:
         """Each episode's priority today."""
@@ -100,7 +102,8 @@ class ReplayBuffer:
         if slot == len(self):
             self.episodes.append(episode)
         self.episodes[slot] = episode
-        self._slots[slot] = self.priority(episode), episode.step, self.fate(episode) == "dream", episode.succeeded
+        episode.queued = self.fate(episode) == "dream"
+        self._slots[slot] = self.priority(episode), episode.step, episode.queued, episode.succeeded
 
     def metrics(self) -> dict[str, float]:
         """The sizes are today's. The totals and ratios cover the run so far."""
@@ -115,6 +118,9 @@ class ReplayBuffer:
             "pruned_total": counts["pruned"],
             "replay_ratio": _ratio(dream_rate, other_rate),  # how many times as often a dream is replayed as the rest
             "zero_gradient_share": _ratio(counts["zero_rows"], counts["rows"]),
+            "queued_share": _ratio(counts["queued_failures"], counts["failures"]),
+            # Of the sizes of all replayed advantages, after the correction. The trainer counts these.
+            "dream_weight_share": _ratio(counts["dream_weight"], counts["night_weight"]),
         }
 
     def state_dict(self) -> dict[str, Any]:

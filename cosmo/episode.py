@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from cosmo.errors import BadSettings
 from cosmo.outcomes import OUTCOMES
 
 Prompt = str | list[dict[str, Any]]  # text, or chat messages
@@ -16,7 +17,7 @@ class Episode:
     logps: list[float]  # of each completion token, under the policy that wrote it
     advantage: float  # GRPO's: above 0 the program is made likelier, below 0 less likely, and at 0 nothing happens
     reward: float  # scaled to [-1, 1]
-    td: float  # the surprise: that reward, less the mean of the group that answered this prompt
+    td: float  # the surprise: that reward, less its group's mean or, under the learner `value`, its task's estimate
     entropy: float = 0.0  # mean nats per token
     outcome: str | None = None  # where the reward function reports one
     valence: float = 0.0  # the tags: how good it felt, from -1 to 1...
@@ -24,6 +25,7 @@ class Episode:
     number: int = 0  # its place among this process's episodes
     step: int = 0  # the wake step that made it, from 1
     replays: int = 0
+    queued: bool = False  # whether it entered the Dream Queue
     rating: float | None = None  # a person's, from -1 to 1. It overrules the advantage
     # The paper's rules read none of the rest. An arm's own `writer` or `review` may set these three:
     branched: bool = False  # its tokens were chosen and not sampled, so its `logps` are zeros
@@ -60,5 +62,7 @@ class Episode:
 
     def set_tags(self, valence: float, arousal: float) -> None:
         """A person knows better than the tagger, so a rated episode's valence is its rating."""
+        if not (-1 <= valence <= 1 and 0 <= arousal <= 1):
+            raise BadSettings(f"A valence is from -1 to 1 and an arousal from 0 to 1, not {valence} and {arousal}.")
         self.valence = valence if self.rating is None else self.rating
         self.arousal = arousal

@@ -32,7 +32,8 @@ _TAGS = ("number", "step", "advantage", "td", "valence", "arousal", "entropy")
 def describe(episode: Episode, fate: str) -> dict[str, Any]:
     """What every log says of an episode."""
     tags = {name: round(getattr(episode, name), 4) for name in _TAGS}
-    return episode.extra | tags | {"fate": fate, "branched": episode.branched, "rating": episode.rating}
+    plain = {name: getattr(episode, name) for name in ("raw_reward", "branched", "rating")}
+    return episode.extra | tags | plain | {"fate": fate}
 
 
 class Inspector(TrainerCallback):
@@ -135,7 +136,6 @@ class Inspector(TrainerCallback):
             "text": speller.decode(episode.completion_ids),
             "outcome": self.trainer.scale.label(episode),
             "error": str(episode.extra.get("error") or ""),
-            "raw_reward": episode.raw_reward,
             "reward": round(episode.reward, 4),
             "replays": episode.replays,
             "process": self.trainer.accelerator.process_index,

@@ -1,5 +1,7 @@
 """The MLP that gives each episode a valence in [-1, 1] and an arousal in [0, 1]. Tags set priority, never reward."""
 
+import inspect
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
@@ -7,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from cosmo.episode import Episode
+from cosmo.errors import BadSettings, require
 from cosmo.outcomes import OUTCOMES, VALENCE
 
 SIGNALS = len(OUTCOMES) + 3
@@ -21,7 +24,7 @@ def targets(episode: Episode) -> tuple[float, float]:
 
 
 def signals(episode: Episode) -> list[float]:
-    """What execution showed: the outcome, the reward, and how far that lay from the group's mean."""
+    """What execution showed: the outcome, the reward, and how far that lay from what was expected."""
     return [*(float(episode.outcome == outcome) for outcome in OUTCOMES), episode.reward, episode.td, abs(episode.td)]
 
 
@@ -104,3 +107,41 @@ class Tagger:
         self.optimizer.load_state_dict(state["optimizer"])
         self.window = state["window"]
         self.generator.set_state(state["generator"])
+
+
+Rule = Callable[[Episode], tuple[float, float]]  # to its valence and its arousal
+
+
+class RuleTagger(Tagger):
+    """A user's function in the MLP's place."""
+
+    rule: Rule
+
+    def tag(self, episodes: list[Episode], hidden: Tensor) -> dict[str, float]:
+        for episode in episodes:
+            tags = self.rule(episode)
+            try:
+                valence, arousal = map(float, tags)
+            except (TypeError, ValueError):
+                raise BadSettings(f"A tagger must return a valence and an arousal, not {tags!r:.60}") from None
+            episode.set_tags(valence, arousal)
+        return {}
+
+
+def make_tagger(given: type[Tagger] | Rule, hidden_size: int, seed: int, updates: int | None) -> Tagger:
+    check_tagger(given)
+    if isinstance(given, type):
+        return given(hidden_size, seed, updates)
+    tagger = RuleTagger(hidden_size, seed)
+    tagger.rule = given
+    return tagger
+
+
+def check_tagger(given: Callable[..., object]) -> None:
+    advice = "A tagger is a function of one episode, or a subclass of cosmo.tagger.Tagger: see docs/method.md."
+    if isinstance(given, type):
+        return require(issubclass(given, Tagger), advice)
+    try:
+        inspect.signature(given).bind("an episode")
+    except TypeError:
+        raise BadSettings(advice) from None

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import gather_object
 from torch import Tensor, nn
 from torch.utils.data import Dataset, Sampler
 from transformers import Trainer, TrainerCallback, TrainerState
@@ -31,8 +32,9 @@ from cosmo.model.anatomy import causal_lm
 from cosmo.model.engine import Engine, Scores
 from cosmo.model.rollout import Rollout
 from cosmo.store import checkpoints
-from cosmo.surprise import RewardScale
-from cosmo.tagger import Tagger
+from cosmo.store.ratings import task_id_of
+from cosmo.surprise import RewardScale, TaskValues
+from cosmo.tagger import Rule, Tagger, make_tagger
 
 #: TRL's attributes that a night must leave as it found them.
 _DAYTIME = ("entropy_coef", "_last_world_entropy", "_entropy_window_stats", "off_policy_mask_threshold")
@@ -42,7 +44,7 @@ class CosmoTrainer(GRPOTrainer):
     """Takes what `GRPOTrainer` takes. A plain `GRPOConfig` gets the defaults of `CosmoConfig`.
 
     `ratings` are a person's, to learn from, and `inspect` shows what replay did. A reward function may say more about
-    each program through `log_extra`. docs/own-model.md has all three.
+    each program through `log_extra`. docs/own-model.md has all three, and docs/method.md a `tagger` of your own.
     """
 
     def __init__(
@@ -52,6 +54,7 @@ class CosmoTrainer(GRPOTrainer):
         args: GRPOConfig | None = None,
         *more: Any,
         ratings: RatingsLike | None = None,
+        tagger: type[Tagger] | Rule = Tagger,
         **named: Any,
     ) -> None:
         if args:  # with several GPUs in sight, transformers would ask for DataParallel, which TRL refuses
@@ -70,9 +73,10 @@ class CosmoTrainer(GRPOTrainer):
         self.writer = self.arm.writer(self) if self.arm.writer else None
         self.choosers = [self.arm.chooser] if self.arm.chooser else []
         self.memory: Any = self.arm.memory() if self.arm.memory else None  # of the arm's own type
-        self.scale = RewardScale(self.reward_weights, self.args.reward_range)
+        values = TaskValues() if self.args.learner == "value" else None
+        self.scale = RewardScale(self.reward_weights, self.args.reward_range, values)
         width = causal_lm(self.model).get_output_embeddings().weight.shape[1]
-        self.tagger = Tagger(width, self.args.seed + rank, self.args.tagger_updates)
+        self.tagger = make_tagger(tagger, width, self.args.seed + rank, self.args.tagger_updates)
         self.buffer = ReplayBuffer(self.arm, self.args, seed=[self.args.seed, rank])
         self.rollout = Rollout([])
         self.night_steps_taken = self.night_steps_due = 0
@@ -138,7 +142,9 @@ class CosmoTrainer(GRPOTrainer):
                 drawn = self.teacher.overrule(self.buffer.draw(size))
                 self.replayed += drawn
                 self.night_steps_taken += self._learn_from(drawn)
-            by_day["cosmo/replay_weight"] += self._metrics["train"]["cosmo/replay_weight"]
+            at_night = self._metrics["train"]
+            by_day["cosmo/replay_weight"] += at_night["cosmo/replay_weight"]
+            self.buffer.counts.update({name: sum(at_night[name]) for name in ("night_weight", "dream_weight")})
             for rated in self.teacher.batches(size):  # last, so that a person has the last word
                 self._learn_from(rated)
             self._metrics["train"], self.night_steps_due = by_day, 0
@@ -155,7 +161,10 @@ class CosmoTrainer(GRPOTrainer):
         if "replay_weights" in batch:
             self._metrics["train"]["cosmo/replay_weight"] += batch["replay_weights"].tolist()
         self._apply_sampler_options(batch, now, scores[0].detach())
-        self._rows_that_teach += int((batch["advantages"].abs() > NEGLIGIBLE * drawn["advantages"].abs()).sum())
+        pushes = batch["advantages"].abs()
+        self._rows_that_teach += int((pushes > NEGLIGIBLE * drawn["advantages"].abs()).sum())
+        self._metrics["train"]["night_weight"] += pushes.tolist()
+        self._metrics["train"]["dream_weight"] += pushes[drawn["queued"]].tolist()
         # TRL's adaptive entropy bonus steers by the policy's own samples, which replayed rows are not.
         daytime = {name: getattr(self, name) for name in _DAYTIME}
         self.off_policy_mask_threshold = None  # it has been applied
@@ -210,12 +219,16 @@ class CosmoTrainer(GRPOTrainer):
         written["behaviour_logps"][list(rollout.branched)] = 0.0  # tokens that an arm chose were certain
         groups = (-1, self.num_generations)  # one may span processes
         advantages = self.accelerator.gather(batch["advantages"])
-        rewards = self.scale(rollout.rewards.unflatten(0, groups), advantages.view(groups))
+        # A repair is easier or harder than its task, so it has an estimate of its own.
+        tasks = gather_object([task_id_of(row) + " repair" * bool(row.get("is_repair")) for row in rollout.inputs])
+        rewards = self.scale(rollout.rewards.unflatten(0, groups), advantages.view(groups), tasks[:: groups[1]])
         own = {name: values.view(self.args.world_size, -1)[rank] for name, values in rewards.items()}
+        if self.scale.values:  # by day too
+            written["advantages"] = rollout.batch["advantages"] = own["advantage"].nan_to_num()
         rollout.make_episodes(written, own, self.state.global_step + 1)
         self.teacher.mark(rollout)
         if rollout.branched:  # not sampled from the policy, so they get the weight that replayed rows get
-            rollout.batch["advantages"] = batch["advantages"] * truncated_weight(written, logps)
+            rollout.batch["advantages"] = written["advantages"] * truncated_weight(written, logps)
             fixes = sum(episode.branched and episode.succeeded for episode in rollout.episodes.values())
             self._log_cosmo({"branches": len(rollout.branched), "branch_fixes": fixes})
         return hidden

@@ -70,6 +70,18 @@ def test_new_and_practised_tasks_are_judged_apart_each_beside_the_oracle():
     assert len(results.readings) == 2 * 3 * 2
 
 
+def test_two_equal_arms_are_called_that():
+    results = study()
+    by_seed = {record.settings.seed: record for record in results.records.values()}
+    for name, record in results.records.items():
+        results.records[name] = by_seed[record.settings.seed].model_copy(update={"settings": record.settings})
+    effects = results.against("uniform")
+    shown = summary.effect_table(effects)[["improvement", "95% interval", "finding"]].drop_duplicates()
+    assert shown.to_numpy().tolist() == [["0%", "none: equal in every pair", "same scores"]]
+    assert any("cosmocore and uniform got the very same scores" in line for line in summary.notes(results, effects))
+    assert "none: equal in every pair (4 seeds)" in set(summary.verdict_table(results.claims)["95% interval"])
+
+
 def test_lucid_is_judged_whatever_its_dream_queue_took():
     results = study(experiment="humaneval", setting="finish", arms=("uniform", "lucid"), seeds=range(5))
     assert results.runs.query("arm == 'lucid'")["dream_episodes"].mean() < 20
@@ -98,6 +110,8 @@ def test_runs_are_paired_by_seed_and_start_whatever_their_order():
     ("change", "variants"),
     [
         (lambda arm, seed: {"max_new_tokens": 9} if seed % 2 else {}, {"max_new_tokens=9", "max_new_tokens=64"}),
+        (lambda arm, seed: {"grpo": {"beta": 0.1}} if seed % 2 else {}, {"beta=0.1", "beta=default"}),
+        (lambda arm, seed: {"learner": "value"} if seed % 2 else {}, {"learner=group", "learner=value"}),
         (lambda arm, seed: {"learning_rate": 1 + seed % 2}, {"learning_rate=1", "learning_rate=2"}),
         (lambda arm, seed: {"learning_rate": len(arm), "save_every": 1 + seed}, {""}),
     ],

@@ -36,6 +36,7 @@ SURPRISE, DULL_SUCCESS, EXPLORING = episode(1.5, 1, 1), episode(0, 1, 0.1), epis
         ("cosmocore", "dream kept kept pruned kept", 10.5),
         ("no-valence", "kept kept kept pruned kept", 1.5),
         ("no-arousal", "dream dream kept kept kept", 10.5),
+        ("valence-only", "dream dream kept pruned kept", 10.5),
         ("replay-2", "dream kept kept pruned kept", 4.2),
         ("no-pruning", "dream kept kept kept kept", 10.5),
     ],

@@ -1,6 +1,7 @@
 """The examples of the README, docs/method.md and docs/own-model.md, a user's own arm, and what renames a run."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from functools import partial
 import pins
 import pytest
 import toy
-from examples import block, blocks
+from examples import ROOT, block, blocks
 from transformers import ByT5Tokenizer
 
 from cosmo import Arm, CosmoConfig
@@ -87,6 +88,19 @@ def test_the_documented_arm_replays_long_failures_and_is_saved(folder):
     assert run.night_steps_taken and not any(episode.succeeded for episode in run.buffer.episodes)
     assert list(run.buffer.odds()) == [len(episode.completion_ids) for episode in run.buffer.episodes]
     assert json.loads(run.args.to_json_string())["arm"] == "longest_first" and (folder / "checkpoint-2").is_dir()
+
+
+def test_a_correction_gets_the_documented_batch(tmp_path):
+    def spy(batch, logps, args):
+        seen.append(set(batch))
+        return example["both_ways"](batch, logps, args)
+
+    seen, example = [], {}
+    exec(block("docs/method.md", "python", "both_ways"), example)
+    run = toy.trained(tmp_path, arm=Arm(correction=spy), extra=toy.lora(), beta=0.1, max_steps=1)
+    table = (ROOT / "docs/method.md").read_text().partition("| Key | Shape |")[2].partition("\n\n")[0]
+    documented = {key for row in table.splitlines()[2:] for key in re.findall(r"`(\w+)`", row.split("|")[1])}
+    assert run.night_steps_taken == 3 and seen[0] == documented
 
 
 def test_a_runs_name_changes_with_its_settings_and_its_code_and_nothing_else(folder, grader, monkeypatch):

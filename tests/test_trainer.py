@@ -252,6 +252,7 @@ def by_length(completions, log_extra, **_):
     [
         (3, {}),  # at the end of an epoch
         (4, {"arm": "lucid", "reward": toy.has_a_with_repairs}),  # inside the second
+        (4, {"learner": "value"}),
         (2, {"reward": by_length, "extra": {"ratings": [{"prompt": "bb", "completion": "a", "rating": -1}]}}),
     ],
 )

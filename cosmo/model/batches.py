@@ -28,6 +28,7 @@ def night_batch(episodes: list[Episode], pad_id: int) -> Batch:
         "completion_mask": pad([[1] * len(e.completion_ids) for e in episodes], 0),
         "tool_mask": pad([e.tool_mask or [1] * len(e.completion_ids) for e in episodes], 0),
         "advantages": torch.tensor([e.replay_advantage for e in episodes]),
+        "queued": torch.tensor([e.queued for e in episodes]),
         "behaviour_logps": pad([e.logps for e in episodes]),
         "sampler_logps": pad([e.sampler_logps or e.logps for e in episodes]),
     }

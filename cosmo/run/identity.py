@@ -23,7 +23,9 @@ from cosmo.tasks.benchmark import AnyTask, Benchmark, Selection
 _LIBRARIES = ("cosmocore-kit", "torch", "transformers", "trl", "peft", "pysail", "pyspark", "pyspark-client")
 # These reach the results only through the checksums of what they name, or not at all.
 _LOCATIONS = ("tasks", "task_ids", "ratings", "model", "python", "save_every", "activation_checkpointing")
+_TRAINING_ONLY: tuple[str, ...]
 _TRAINING_ONLY = ("arm", "steps", "micro_batch", "learning_rate", "schedule", "eval_every", "repairs", "replay")
+_TRAINING_ONLY += ("reward", "tagger", "learner", "grpo")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,10 @@ class Identity:
 
     @property
     def prompt_count(self) -> int:
-        return self.run.steps * self.run.prompts_per_step * self.processes
+        return self.programs_by(self.run.steps) // self.run.group_size
+
+    def programs_by(self, step: int) -> int:
+        return self.run.programs_by(step) * self.processes
 
     @cached_property
     def training(self) -> Sequence[AnyTask]:
@@ -68,7 +73,7 @@ class Identity:
     @property
     def start_key(self) -> str:
         """Shared by the runs whose starting policy gives the same samples."""
-        return self._key(_LOCATIONS + _TRAINING_ONLY, [self.run.steps])
+        return self._key(_LOCATIONS + _TRAINING_ONLY, [self.prompt_count])
 
     def _key(self, ignored: tuple[str, ...], more: list[object]) -> str:
         run = self.run
@@ -88,6 +93,7 @@ class Identity:
         run = self.run
         paths = {name: str(value) for name, value in vars(run).items() if isinstance(value, Path)}
         plain = paths | {"arm": run.arm_name, "replay": vars(run.replay)}
+        plain |= {"reward": str(run.reward), "tagger": str(run.tagger)}
         return Settings.model_validate(vars(run) | vars(run.compute) | plain)
 
     @property

@@ -50,7 +50,8 @@ class Journal(TrainerCallback):
         self.trainer_seconds += time.process_time() - self._step_began
         buffer = self.trainer.buffer
         for episode in self.trainer.new_episodes:
-            self._write("episode", describe(episode, buffer.fate(episode)))
+            if episode.step == state.global_step:  # TRL may take several steps on one batch
+                self._write("episode", describe(episode, buffer.fate(episode)))
         self._write("replayed", [episode.number for episode in self.trainer.replayed])
         for curve, point in self.after_step(state.global_step).items():
             self._write(curve, point.model_dump())

@@ -36,6 +36,11 @@ class Settings(Part):
     samples: int
     steps: int
     replay: dict[str, int | float | None]
+    # Earlier runs lack these, and were all made so. A user's function stands as its name and a hash of its code.
+    reward: str = "passed"
+    tagger: str = "mlp"
+    learner: str = "group"
+    grpo: dict[str, Any] = {}
 
 
 class About(Part):

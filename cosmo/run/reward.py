@@ -1,13 +1,15 @@
 """The kit's reward function, and the checks that it is worth training on."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from cosmo.errors import GraderFault
-from cosmo.grading.grader import Grader
+from cosmo.errors import BadSettings, GraderFault
+from cosmo.grading.grader import Graded, Grader
 from cosmo.outcomes import Failure
 from cosmo.run.metrics import Tally
+from cosmo.run.own import Own, OwnLike, reward_inputs
 from cosmo.store.ratings import Ratings, key
 from cosmo.tasks.benchmark import AnyTask
 from cosmo.tasks.code_task import CodeTask
@@ -19,14 +21,31 @@ _PROBE = CodeTask(
 )
 
 
-class Reward:
-    """1 for a program that passes and 0 for one that fails. It tells the trainer each outcome through `log_extra`."""
+def passed(passed: list[bool]) -> list[bool]:
+    return passed
 
-    __name__ = "passed"
+
+def partial(share_passed: list[float]) -> list[float]:
+    return share_passed
+
+
+class Reward:
+    """Grades each program, and lets one of the functions above, or a user's, turn the findings into its reward.
+
+    The trainer is told each outcome through `log_extra`, so what counts as a pass never depends on the reward.
+    """
 
     def __init__(
-        self, tasks: Sequence[AnyTask], grader: Grader, prompter: Prompter, ratings: Ratings | None = None
+        self,
+        tasks: Sequence[AnyTask],
+        grader: Grader,
+        prompter: Prompter,
+        ratings: Ratings | None = None,
+        function: OwnLike = "passed",
     ) -> None:
+        built_in: dict[object, Callable[..., Any]] = {"passed": passed, "partial": partial}
+        self.function = function.load() if isinstance(function, Own) else built_in[function]
+        self.__name__ = function.name if isinstance(function, Own) else str(function)  # for TRL's log
         self.tasks: dict[str, AnyTask] = {task.task_id: task for task in (_PROBE, *tasks)}
         self.grader, self.prompter, self.ratings = grader, prompter, ratings or {}
         self.flat_steps, self.tally, self.warned = 0, Tally(), False
@@ -37,16 +56,20 @@ class Reward:
         completion_ids: list[list[int]],
         log_extra: Callable[[str, list[Any]], None],
         is_repair: list[bool] | None = None,
-        **_: object,
+        **from_trl: object,
     ) -> list[float | None]:
         texts = [self.prompter.text(ids) for ids in completion_ids]
-        rewards, columns = self._score(task_id, texts)
+        tasks = [self.tasks[name] for name in task_id]
+        graded = self.grader.grade(tasks, texts)
+        columns = self._columns(tasks, texts, graded)
         columns["is_repair"] = is_repair or [False] * len(texts)
         columns["reference"] = [self._reference(name) for name in task_id]
         for name, values in columns.items():
             log_extra(name, values)
+        inputs = from_trl | columns | {"completions": texts, "completion_ids": completion_ids, "log_extra": log_extra}
+        rewards = self._rewards(tasks, graded, inputs)
         self.tally.cut_off += sum(len(ids) >= self.prompter.settings.max_new_tokens for ids in completion_ids)
-        self._watch([row for row in zip(task_id, columns["outcome"], strict=True) if row[1] != "unscored"])
+        self._watch([row for row in zip(task_id, columns["outcome"], rewards, strict=True) if row[1] != "unscored"])
         return rewards
 
     def check(self) -> None:
@@ -67,12 +90,26 @@ class Reward:
         reference = self.tasks[task_id].reference
         return self.prompter.answers([reference])[0] if reference else None
 
-    def _score(self, task_ids: list[str], texts: list[str]) -> tuple[list[float | None], dict[str, list[Any]]]:
-        tasks = [self.tasks[name] for name in task_ids]
-        graded = self.grader.grade(tasks, texts)
-        verdicts = [one.verdict for one in graded]
+    def _rewards(self, tasks: list[AnyTask], graded: list[Graded], inputs: dict[str, Any]) -> list[float | None]:
+        """A program that no engine here can run gets none, whatever the function says."""
+        wanted = reward_inputs(self.function)
+        inputs |= {"passed": [one.verdict.passed for one in graded], "code": [one.code for one in graded]}
+        if "share_passed" in wanted:
+            inputs["share_passed"] = self.grader.shares_passed(tasks, graded)
+        given = self.function(**{name: inputs.get(name) for name in wanted})
+        try:
+            rewards = [None if reward is None else float(reward) for reward in given]
+            if len(rewards) != len(graded) or not all(math.isfinite(reward or 0) for reward in rewards):
+                raise ValueError
+        except (TypeError, ValueError):
+            wrong = f"a finite number or None for each of {len(graded)} programs, not {given!r:.80}"
+            raise BadSettings(f"The reward {self.__name__} must return a list with {wrong}") from None
+        return [reward if one.verdict.scored else None for reward, one in zip(rewards, graded, strict=True)]
+
+    def _columns(self, tasks: list[AnyTask], texts: list[str], graded: list[Graded]) -> dict[str, list[Any]]:
+        task_ids, verdicts = [task.task_id for task in tasks], [one.verdict for one in graded]
         failures = [Failure("", one.code, one.verdict.outcome, one.verdict.error) for one in graded]
-        columns: dict[str, list[Any]] = {
+        return {
             "task_id": task_ids,
             "text": texts,
             "outcome": [v.outcome for v in verdicts],
@@ -83,19 +120,18 @@ class Reward:
                 for task, failure in zip(tasks, failures, strict=True)
             ],
         }
-        return [float(verdict.passed) if verdict.scored else None for verdict in verdicts], columns
 
-    def _watch(self, scored: list[tuple[str, str]]) -> None:
-        """From the task and the outcome of each of a step's programs."""
-        endings = {(name, outcome == "passed") for name, outcome in scored}
-        self.flat_steps = self.flat_steps + 1 if len(endings) == len(dict(scored)) else 0
+    def _watch(self, scored: list[tuple[str, str, float | None]]) -> None:
+        """From the task, the outcome and the reward of each of a step's programs."""
+        endings = {(name, reward) for name, _, reward in scored}
+        self.flat_steps = self.flat_steps + 1 if len(endings) == len(dict(endings)) else 0
         if self.flat_steps == PATIENCE:
             print(
-                f"\nWarning: for {PATIENCE} steps every group has had equal rewards, so GRPO cannot learn. "
+                f"\nWarning: for {PATIENCE} steps every group has had equal rewards, so no try stands out. "
                 "The tasks are too hard or too easy for this model, or max_new_tokens is too small.",
                 file=sys.stderr,
             )
-        self.tally.outcomes.update(outcome for _, outcome in scored)
+        self.tally.outcomes.update(outcome for _, outcome, _ in scored)
         warning = self.tally.warning() or self.tally.limit_warning(share=0.5)  # early steps have few outputs
         if warning and not self.warned:
             print(f"\n{warning}", file=sys.stderr)

@@ -1,20 +1,27 @@
 """The settings of grading, evaluating and training. Each field is a command-line flag and a key in a profile."""
 
+import math
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Ge, Gt, Le
 
-from cosmo.arms import ArmLike, Replay, find_arm
+from cosmo.arms import ArmLike, Learner, Replay, find_arm
 from cosmo.errors import require
 from cosmo.host.ranges import MOST, Count, Positive, Share, check_ranges
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
+from cosmo.run import grpo_options
 from cosmo.run import weights as saved
+from cosmo.run.own import OwnLike, own_reward, own_tagger
 from cosmo.tasks.benchmark import Benchmark, find_kind, kind_of
 from cosmo.tasks.policies import PolicyKind
 from cosmo.tasks.settings import Posing, Source, Splitting
+
+Schedule = Literal[
+    "constant", "linear", "cosine", "cosine_with_restarts", "cosine_with_min_lr", "polynomial", "inverse_sqrt"
+]
 
 
 @dataclass(kw_only=True)
@@ -113,8 +120,8 @@ class Run(Evaluation, Splitting):
     """Compute each layer again in the backward pass. It takes less memory and more time, for the same gradient."""
     learning_rate: Annotated[float, Gt(0), Le(100)] = 1e-4
     """For wake and night steps alike."""
-    schedule: Literal["constant", "linear"] = "constant"
-    """`linear` takes the learning rate down to zero over the run."""
+    schedule: Schedule = "constant"
+    """`linear` takes the learning rate down to zero over the run. The others are those of transformers."""
     ratings: Path | None = None
     """A file of your ratings of programs. One rated down becomes less likely, and one rated up more."""
     repair_share: Share = 0.2
@@ -129,12 +136,26 @@ class Run(Evaluation, Splitting):
     """Failing programs of the starting policy that the trained one tries to fix."""
     score_whole: bool = False
     """With `finish`: also write the held-out problems whole, greedily, before and after. It shows any harm done."""
+    reward: OwnLike = "passed"
+    """`passed` is 1 or 0, and `partial` the share of tests that pass. Or your own function, as module:name."""
+    tagger: OwnLike = "mlp"
+    """Or your own, as module:name: a function from an episode to its valence and arousal, or a `Tagger` subclass."""
+    learner: Learner = "group"
+    """What a reward is measured against: its group's mean, or with `value` a running estimate for its task."""
+    grpo: grpo_options.Options = field(default_factory=dict)
+    """Options of TRL's `GRPOConfig`, such as `beta=0.04 temperature=0.8`. They hold for training, not for scoring."""
     replay: Replay = field(default_factory=Replay)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.arm != "untrained":
             find_arm(self.arm)
+        if self.reward not in ("passed", "partial"):
+            self.reward = own_reward(self.reward)
+        if self.tagger != "mlp":
+            self.tagger = own_tagger(self.tagger)
+        if self.grpo:
+            self._check_options()
         if self.hold_out is not None or self.hold_out_ids:
             generated = f"{self.kind.title} makes new tasks to score on: leave out hold_out and hold_out_ids"
             require(self.kind.has_folds, generated)
@@ -150,6 +171,17 @@ class Run(Evaluation, Splitting):
             f"micro_batch must divide prompts_per_step * group_size, but they are {self.micro_batch} and {self.rows}",
         )
 
+    def _check_options(self) -> None:
+        self.grpo = options = grpo_options.checked(self.grpo)
+        for name in options.keys() & {"scale_rewards", "multi_objective_aggregation"}:
+            require(self.learner == "group", f"{name} shapes a group's advantages, so it needs the learner group")
+        has_shape = self.schedule not in ("constant", "linear")
+        require(has_shape or "lr_scheduler_kwargs" not in options, f"a {self.schedule} schedule has no kwargs")
+        require(
+            self.rows_sampled % self.group_size == 0,
+            f"steps_per_generation * micro_batch must be a multiple of group_size, but they give {self.rows_sampled}",
+        )
+
     @property
     def arm_name(self) -> str:
         return "untrained" if self.arm == "untrained" else find_arm(self.arm).name
@@ -161,3 +193,17 @@ class Run(Evaluation, Splitting):
     @property
     def rows(self) -> int:
         return self.prompts_per_step * self.group_size
+
+    @property
+    def rows_sampled(self) -> int:
+        """At one time. It is a step's rows, unless TRL is told otherwise."""
+        return self.micro_batch * self.grpo.get("steps_per_generation", self.rows // self.micro_batch)
+
+    @property
+    def rows_trained(self) -> int:
+        """From one time of sampling to the next, since TRL may go over a batch several times."""
+        return self.rows_sampled * self.grpo.get("num_iterations", 1)
+
+    def programs_by(self, step: int) -> int:
+        """How many programs each process has written in training by the end of this step."""
+        return math.ceil(step * self.rows / self.rows_trained) * self.rows_sampled

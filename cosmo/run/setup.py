@@ -1,34 +1,47 @@
 """From a run's settings and policy to its trainer. Studies and lessons both come this way."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from datasets import Dataset
 from transformers import PrinterCallback
 
 from cosmo.config import CosmoConfig
+from cosmo.errors import BadSettings
 from cosmo.host.hub import no_telemetry
 from cosmo.outcomes import Failure
+from cosmo.run.own import Own
 from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.store.ratings import Rated
+from cosmo.tagger import Tagger
 from cosmo.tasks.benchmark import AnyTask
 from cosmo.trainer import CosmoTrainer
 
 _T = TypeVar("_T")
+_ONLY_ON_STOCK_PATHS = {"cache_implementation", "use_liger_kernel"}  # the fast paths have their own cache and kernels
 
 
 def make_trainer(
     run: Run, policy: Policy, reward: Reward, prompts: Dataset, work: Path, ratings: Sequence[Rated] | None = None
 ) -> CosmoTrainer:
     no_telemetry()
-    config = trainer_config(run, work, policy)
-    trainer = CosmoTrainer(policy.model, reward, config, prompts, processing_class=policy.tokenizer, ratings=ratings)
+    tagger = run.tagger.load() if isinstance(run.tagger, Own) else Tagger
+    try:
+        config = trainer_config(run, work, policy)
+        trainer = CosmoTrainer(
+            policy.model, reward, config, prompts, processing_class=policy.tokenizer, ratings=ratings, tagger=tagger
+        )
+    except (ValueError, ImportError, NotImplementedError, RuntimeError) as error:
+        if not run.grpo:
+            raise
+        raise BadSettings(f"Training cannot start with {', '.join(run.grpo)} so set: {error}") from error
     if run.trained_layers:  # a run need not follow stock TRL's seed, and its way to draw is slow
         trainer.engine.draws_as_stock = False
     trainer.remove_callback(PrinterCallback)
@@ -61,10 +74,14 @@ def training_prompts(
 
 
 def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
-    return CosmoConfig(
+    warms_up = run.schedule == "constant" and run.grpo.get("warmup_steps")  # plain `constant` would ignore that
+    batch_ends = run.rows_trained // math.gcd(run.rows_trained, run.rows)  # a checkpoint does not keep a batch
+    settings: dict[str, Any] = dict(
         output_dir=str(work),
         arm="grpo" if run.arm == "untrained" else run.arm,
-        reward_range=[0.0, 1.0],
+        learner=run.learner,
+        reward_range=None if isinstance(run.reward, Own) else [0.0, 1.0],
+        fast_paths=not run.grpo.keys() & _ONLY_ON_STOCK_PATHS,
         stop_strings=list(policy.prompter.stop_strings),
         max_steps=run.steps,
         num_generations=run.group_size,
@@ -72,7 +89,7 @@ def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
         gradient_accumulation_steps=run.rows // run.micro_batch,
         max_completion_length=run.max_new_tokens,
         learning_rate=run.learning_rate,
-        lr_scheduler_type=run.schedule,
+        lr_scheduler_type="constant_with_warmup" if warms_up else run.schedule,
         seed=run.seed,
         shuffle_dataset=False,
         disable_dropout=True,
@@ -81,7 +98,7 @@ def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
         activation_checkpointing=run.activation_checkpointing,
         ddp_find_unused_parameters=False,
         logging_steps=1,
-        save_steps=run.save_every,
+        save_steps=math.lcm(run.save_every, batch_ends),
         save_total_limit=2,
         disable_tqdm=True,
         episode_log=False,  # a run has its journal,
@@ -89,3 +106,4 @@ def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
         dataloader_pin_memory=False,
         **asdict(run.replay),
     )
+    return CosmoConfig(**settings | run.grpo)

@@ -1,13 +1,14 @@
-"""Checksums of the code that decides a run's results: the kit's, and a user's own arm or benchmark."""
+"""Checksums of the code that decides a run's results: the kit's, and a user's own."""
 
 import ast
 import hashlib
 import inspect
 import io
+import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from cosmo.arms import Arm
 from cosmo.store.files import cache_dir, cached_json, digest
@@ -70,21 +71,39 @@ def own_files(parts: Iterable[object]) -> tuple[bytes, ...]:
     return tuple(found[name].read_bytes() for name in sorted(found))
 
 
-def fingerprint(arm: Arm) -> str:
-    """Of a user's arm, so that editing it makes a new run. It covers its functions, and the files that hold them."""
-    if hasattr(arm, "fingerprint"):  # it was taken in the process that sent the arm here
-        return arm.fingerprint
-    rules = {name: rule for name, rule in vars(arm).items() if rule != getattr(Arm, name)}
-    return _hash([rules, checksum(own_files(rules.values()))])
+def fingerprint(own: object) -> str:
+    """Of a user's arm or function, so that editing it makes a new run. It covers what it uses, and their files."""
+    if isinstance(own, Arm) and hasattr(own, "fingerprint"):  # it was taken in the process that sent the arm here
+        return own.fingerprint
+    parts = {"": own}
+    if isinstance(own, Arm):
+        parts = {name: rule for name, rule in vars(own).items() if rule != getattr(Arm, name)}
+    used: list[object] = []
+    hashed = _hash(parts, used)
+    # What can be imported is hashed by its name alone, as is a helper that a notebook's function takes from a file.
+    return digest([hashed, checksum(own_files([*parts.values(), *filter(_is_users, used)]))])
 
 
-def _hash(value: object) -> str:
-    """As `datasets` hashes functions, but for `x in {"a", "b"}`: that frozenset's order differs in each process."""
+def _is_users(part: object) -> bool:
+    module = inspect.getmodule(part)
+    name, file = getattr(module, "__name__", ""), getattr(module, "__file__", None) or ""
+    is_installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
+    return not is_installed and name.partition(".")[0] not in sys.stdlib_module_names
+
+
+def _hash(value: object, used: list[object]) -> str:
+    """As `datasets` hashes functions. `used` gets each function, class and module that is met on the way."""
     from datasets.fingerprint import Hasher
     from datasets.utils._dill import Pickler
 
+    def look_at(part: object) -> list[str] | None:
+        if isinstance(part, FunctionType | type | ModuleType):
+            used.append(part)
+        # The order of the frozenset in `x in {"a", "b"}` differs in each process.
+        return sorted(_hash(item, used) for item in part) if type(part) is frozenset else None
+
     pickled = io.BytesIO()
     pickler = Pickler(pickled, recurse=True)
-    pickler.persistent_id = lambda part: sorted(map(_hash, part)) if type(part) is frozenset else None
+    pickler.persistent_id = look_at
     pickler.dump(value)
     return Hasher.hash_bytes(pickled.getvalue())

@@ -64,7 +64,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     policy = load_policy(run, grader, trainable=True)
     torch.set_num_threads(run.policy_kind.threads or threads)
     policy.check_fits([*held_out, *training], repairs=bool(run.repairs or run.repair_share))
-    reward = Reward(training, grader, policy.prompter, identity.ratings)
+    reward = Reward(training, grader, policy.prompter, identity.ratings, run.reward)
     reward.check()
     weights = policy.checksum()
     shared = folder.parents[1] / "starts" / f"{identity.start_key}-{weights}"
@@ -78,7 +78,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     practised = [task for task in training if task.task_id in met] if run.scores_practised else []
     practised_curve = [measures.summarise(measures.sample(policy, practised, grader))] if practised else []
     trainer = make_trainer(run, policy, reward, prompts, work, posed_ratings(identity, policy.prompter))
-    is_main, rows = trainer.accelerator.is_main_process, run.rows * identity.processes
+    is_main, programs_by = trainer.accelerator.is_main_process, identity.programs_by
     steps = 0 if run.arm == "untrained" else run.steps
 
     def after_step(step: int) -> dict[str, Point]:
@@ -87,7 +87,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
             return {}
         scored = {name: tasks for name, tasks in (("curve", held_out), ("practised", practised)) if tasks}
         return {
-            name: measures.summarise(measures.sample(policy, scored[name], grader), step, step * rows)
+            name: measures.summarise(measures.sample(policy, scored[name], grader), step, programs_by(step))
             for name in scored
         }
 
@@ -108,7 +108,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     # Record
     sampled = measures.sample(policy, held_out, grader)
     greedy = policy.attempt(held_out, grader, run.seed, temperature=0)
-    final, to_repair = measures.summarise(sampled, steps, steps * rows), start.to_repair[: run.repairs]
+    final, to_repair = measures.summarise(sampled, steps, programs_by(steps)), start.to_repair[: run.repairs]
     by_task = measures.failure_rates(sampled, NEW_RATES)
     tries = measures.failed_tries(policy, held_out, to_repair, grader, list(measures.REPAIRS.values()))
     by_task |= {name: tries[feedback] for name, feedback in measures.REPAIRS.items()}
@@ -120,7 +120,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
         by_task |= measures.failure_rates(again, PRACTISED_RATES) | visit_measures(journal.episodes(), turns)
         write_jsonl(folder / "practised.jsonl.gz", (attempt.row() for attempt in again))
         if steps:
-            practised_curve += [*journal.read("practised"), measures.summarise(again, steps, steps * rows)]
+            practised_curve += [*journal.read("practised"), measures.summarise(again, steps, programs_by(steps))]
     record = Record(
         settings=identity.settings,
         about=identity.about,

@@ -21,6 +21,7 @@ def save(trainer: "CosmoTrainer", checkpoint: Path) -> None:
         "buffer": trainer.buffer.state_dict(),
         "tagger": trainer.tagger.state_dict(),
         "reward_range": trainer.scale.seen,
+        "values": trainer.scale.values.by_task if trainer.scale.values else None,
         "night_steps_taken": trainer.night_steps_taken,
         "night_steps_due": trainer.night_steps_due,
         "log_id": trainer.inspect.log_id,
@@ -47,6 +48,11 @@ def load(trainer: "CosmoTrainer", checkpoint: Path) -> None:
     state = torch.load(path, weights_only=True)
     if state["format"] > FORMAT:
         raise ValueError(f"{path} has format {state['format']}, from a later release. Upgrade the kit.")
+    learner = "group" if state.get("values") is None else "value"
+    if learner != trainer.args.learner:  # the buffer's advantages are that learner's
+        raise ValueError(f"The checkpoint was made with learner={learner!r}; resume with that.")
+    if trainer.scale.values:
+        trainer.scale.values.by_task = state["values"]
     trainer.buffer.load_state_dict(state["buffer"])
     trainer.tagger.load_state_dict(state["tagger"])
     trainer.scale.seen = list(filter(math.isfinite, state["reward_range"]))

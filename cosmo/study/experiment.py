@@ -37,7 +37,8 @@ def experiment(
         profile: The profile whose tasks, model and sizes `setting` has.
         out: The results folder. Runs that it holds are not made again, and interrupted ones resume. None is
             results/<profile>, or results/experiment if anything is changed.
-        changes: Any flag of `cosmo train` or key of a profile, such as `steps`, `model`, `folds` or `workers`.
+        changes: Any flag of `cosmo train`, key of a profile or option of `GRPOConfig`, such as `steps`, `model`,
+            `learner` or `beta`. `reward` and `tagger` may be functions of your own.
     """
     study = planned(arms, seeds, setting, profile=profile, out=out, **changes)
     return Experiment(study.out, *study.profile.plans, manifests=study.run())
@@ -109,6 +110,8 @@ def _as_in_a_profile(arms: Iterable[ArmLike] | None, seeds: Iterable[int] | None
     for name in table.keys() & {"start", "fold"}:
         table[f"{name}s"] = [table.pop(name)]
     table |= {name: str(Path(table[name]).expanduser().absolute()) for name in FILES if table.get(name)}
+    for name in table.keys() & {"reward", "tagger"}:
+        table[name] = located(table[name], Path.cwd()) if isinstance(table[name], str) else table[name]
     if arms is not None:
         table["arms"] = _arms(arms)
     if seeds is not None:

@@ -10,8 +10,8 @@ from typing import Any
 import cloudpickle
 
 from cosmo.arms import ARMS, Arm, ArmLike, find_arm
-from cosmo.errors import BadSettings
-from cosmo.run.identity import fingerprint
+from cosmo.run.own import pickled
+from cosmo.run.source import fingerprint
 
 
 @dataclass(frozen=True)
@@ -32,13 +32,7 @@ def ready_to_send(given: ArmLike) -> str | Arm:
     arm = find_arm(given)
     if arm.name in ARMS:
         return arm.name
-    try:
-        cloudpickle.dumps(arm)
-    except (TypeError, pickle.PicklingError) as error:
-        raise BadSettings(
-            f"The arm {arm.name} cannot be sent to the processes that train ({error}). "
-            "Let its functions use only plain data, other functions and modules."
-        ) from None
+    pickled(arm, f"The arm {arm.name}")
     return SentArm(**vars(arm), fingerprint=fingerprint(arm))
 
 

@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from cosmo.arms import ARMS, PARENT, Arm, Replay, find_arm
 from cosmo.errors import BadSettings, require
 from cosmo.host.ranges import explain
+from cosmo.run.grpo_options import option_types
 from cosmo.run.settings import Run
 from cosmo.tasks.benchmark import find_kind
 
@@ -25,6 +26,7 @@ _AXES = {"starts": "start", "seeds": "seed", "folds": "fold", "arms": "arm"}
 _REPLAY = {field.name for field in fields(Replay)}
 _SETTINGS = {field.name for field in fields(Run)} - {"benchmark", "replay", *_AXES.values()} | _REPLAY
 FILES = ("tasks", "ratings", "weights")  # the settings that name one
+_OWN = ("reward", "tagger")  # the settings that may be a user's function
 TUNABLE = {"learning_rate", *_REPLAY} - {"night_steps"}  # with these, arms still get the same programs and steps
 
 
@@ -69,11 +71,11 @@ def _with_parents(ablations: Table, main: list[Table]) -> Table:
 def _expand(benchmark: str, table: Table, folder: Path) -> Iterator[Planned]:
     where, benchmark = f"[{benchmark}]", located(benchmark, folder)
     kind = find_kind(benchmark)
-    check_keys(table, [*_SETTINGS, *_AXES, "sweep", "per_arm"], where)
+    options = _grpo_options(table, [*_SETTINGS, *_AXES, "sweep", "per_arm"], where)
     require("arms" in table, f"{where} needs a list of arms")
     require(kind.has_folds or "folds" not in table, f"{kind.title} has no folds")
     sweep, per_arm = table.get("sweep", {}), table.get("per_arm", {})
-    check_keys(sweep, _SETTINGS, f"{where}.sweep")
+    options |= _grpo_options(sweep, _SETTINGS, f"{where}.sweep")
     axes = sweep | {single: table[plural] for plural, single in _AXES.items() if plural in table}
     require(
         all(isinstance(values, list) and values for values in axes.values()),
@@ -91,14 +93,34 @@ def _expand(benchmark: str, table: Table, folder: Path) -> Iterator[Planned]:
         cell = dict(zip(axes, values, strict=True))
         arm = arm_name(cell["arm"])
         own = per_arm.get(PARENT.get(arm), {}) | per_arm.get(arm, {})  # an ablation takes its parent's settings
-        settings = {key: value for key, value in table.items() if key in _SETTINGS} | own | cell
+        settings = {key: value for key, value in table.items() if key in _SETTINGS | options} | own | cell
         for key in FILES:
             if isinstance(settings.get(key), str):
                 settings[key] = str(folder / Path(settings[key]).expanduser())
         replay = {key: settings.pop(key) for key in _REPLAY & settings.keys()}
+        grpo = settings.pop("grpo", {})
+        require(isinstance(grpo, dict), f"in {where}, grpo must be a table of GRPOConfig's options")
+        # These may be objects, and `build` takes only what JSON can hold.
+        objects: Table = {key: _located_if_text(settings.pop(key), folder) for key in _OWN if key in settings}
+        if grpo or options:
+            objects["grpo"] = grpo | {key: settings.pop(key) for key in options}
         run = build(Run, {**settings, "benchmark": benchmark, "replay": replay, "arm": "untrained"})
-        run.arm = cell["arm"]  # it may be an object, and `build` takes only what JSON can hold
-        yield Planned(run, " ".join(f"{key}={cell[key]}" for key in sweep))
+        run = replace(run, **objects) if objects else run
+        run.arm = cell["arm"]
+        yield Planned(run, " ".join(f"{key}={getattr(run, key) if key in _OWN else cell[key]}" for key in sweep))
+
+
+def _grpo_options(table: Table, settings: Iterable[str], where: str) -> set[str]:
+    """Any key that is no setting of the kit's must be an option of `GRPOConfig`."""
+    require(isinstance(table, dict), f"{where} must be a table")
+    others = table.keys() - set(settings)
+    if others:
+        check_keys(table, [*settings, *option_types()], where)
+    return others
+
+
+def _located_if_text(given: object, folder: Path) -> object:
+    return located(given, folder) if isinstance(given, str) else given
 
 
 def arm_name(arm: str | Arm) -> str:

@@ -32,7 +32,7 @@ RUN_COLUMNS = [
     *("repairs", "isolation", "start_checksum", "run", "setting", "practised_rate", "failed_wrong_feedback"),
     *("visits_to_fix", "repeated_failures", "start_practised_rate", "broken_rate", "invented_rate"),
     *("practised_broken_rate", "practised_invented_rate", "whole_pass_at_1", "start_whole_pass_at_1"),
-    *("start_pass_at_1", "learner", "model", "where"),
+    *("start_pass_at_1", "learner", "model", "queued_share", "dream_weight_share", "where"),
 ]
 # Stored folders may hold runs of `cosmocore-plus`, which the kit no longer has. These keep their tables whole.
 _PLUS = "cosmocore-plus"
@@ -163,8 +163,9 @@ class Results:
 
     @cached_property
     def readings(self) -> pd.DataFrame:
-        """Of the ablations only `five-times` is a reading of the paper, since "five-fold" may mean that."""
-        arms = dict.fromkeys([*MAIN_ARMS, "five-times", *(arm for arm in self.arms if arm not in _PARENT)])
+        """Of the ablations only two are readings of the paper, since its abstract may mean them."""
+        own = [arm for arm in self.arms if arm not in _PARENT]
+        arms = dict.fromkeys([*MAIN_ARMS, "five-times", "valence-only", *own])
         return readings(self.groups, [arm for arm in arms if arm != "untrained"])
 
     def series(self, name: Literal["curve", "practised", "visits", "trace"]) -> pd.DataFrame:
@@ -218,7 +219,6 @@ def _row(record: Record, variant: str) -> dict[str, Any]:
         "setting": record.about.setting,
         "variant": variant,
         "where": words.setting(record.about.experiment, record.settings.start, variant, record.about.setting),
-        "learner": "group",  # an episode's advantage is its reward less its group's mean
         "model": record.settings.model or "",
         "start_practised_rate": record.practised[0].hallucination_rate if record.practised else None,
         "fold": record.settings.fold if record.about.has_folds else None,

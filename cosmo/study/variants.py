@@ -12,7 +12,7 @@ from cosmo.store.files import digest
 from cosmo.study.plan import TUNABLE
 
 _FREE = {"benchmark", "start", "arm", "seed", "fold", "replay", "micro_batch", "save_every", "python"}
-_FREE |= {"activation_checkpointing"}
+_FREE |= {"activation_checkpointing", "grpo"}
 _DEFAULTS = {field.name: field.default for field in (*fields(Run), *fields(Replay)) if field.default is not MISSING}
 
 
@@ -23,7 +23,8 @@ def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[s
         groups[record.about.experiment, record.about.setting, variants[name]].append(name)
     labelled = {}
     for names in groups.values():
-        conditions = {name: _conditions(records[name]) for name in names}
+        unset = {key: "default" for name in names for key in records[name].settings.grpo}
+        conditions = {name: unset | _conditions(records[name]) for name in names}
         values = defaultdict(set)
         for name in names:
             for key, value in conditions[name].items():
@@ -41,6 +42,7 @@ def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[s
 def _conditions(record: Record) -> dict[str, str]:
     """A folder may have moved between runs, so a file counts by its name."""
     settings: dict[str, Any] = _DEFAULTS | record.settings.model_dump() | record.settings.replay
+    settings |= record.settings.grpo
     settings |= {key: Path(settings[key]).name for key in ("model", "ratings") if settings[key]}
     if settings["tasks"]:
         settings["tasks"] = f"{Path(settings['tasks']).name}#{record.provenance.data_checksum[:4]}"
