@@ -108,6 +108,14 @@ def test_scores_gradients_and_samples_are_those_of_stock_peft(adapter, layers, d
     check_against_stock(policy, tolerance)
 
 
+@pytest.mark.parametrize("kind", ["qwen2", "granitemoehybrid"])
+def test_weights_that_were_stored_in_16_bits_lose_nothing_in_float32(kind):
+    base = three_layers(kind)
+    assert not linear._fits_in_float16(base.lm_head.weight)
+    assert linear._fits_in_float16(base.bfloat16().float().lm_head.weight)
+    check_against_stock(adapted(layers=2, base=base), 2e-5)
+
+
 @pytest.mark.parametrize("kind", ["qwen2", "qwen3"])
 def test_the_paths_of_a_gpu_make_every_tensor_on_the_models_device(monkeypatch, kind):
     """Nothing is packed, and trees attend together. A tensor made with no device would be `meta`, and fail."""

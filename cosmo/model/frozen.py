@@ -43,7 +43,7 @@ class Shelf:
 class Kept:
     checksum: str
     prompts: Shelf  # keys, values and outputs, by the tokens that led to them
-    weights: dict[Hashable, Packed] = field(default_factory=dict)  # laid out for oneDNN, by their place in the model
+    weights: dict[Hashable, Packed] = field(default_factory=dict)  # by their place in the model
 
 
 def kept_for(model: Model, dtype: torch.dtype) -> Kept | None:

@@ -1,6 +1,6 @@
 """Linear layers that read one input, as a single product with their LoRA added."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
@@ -10,24 +10,25 @@ from torch import Tensor, nn
 
 MIN_WEIGHTS = 100_000  # a smaller layer gains nothing from being packed
 TYPICAL_ROWS = 32
+Product = Callable[[Tensor], Tensor]
 
 
 class Packed:
-    """Frozen weights, laid out once for oneDNN. Unpacked, it lays them out again for every product."""
+    """Frozen weights, laid out once. Unpacked, they would be laid out again for every product."""
 
     def __init__(self, layers: Sequence[nn.Linear], dtype: torch.dtype) -> None:
         self.dtype = dtype
-        self.weight = _pack(_stacked(layers, dtype))
-        self.bias = None if layers[0].bias is None else torch.cat([layer.bias.detach() for layer in layers]).to(dtype)
-        self._transposed: Tensor | None = None  # made only for layers that a gradient passes through
+        bias = None if layers[0].bias is None else torch.cat([layer.bias.detach() for layer in layers]).to(dtype)
+        self._product = _product_with(_stacked(layers, dtype), bias)
+        self._transposed: Product | None = None  # made only for layers that a gradient passes through
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.weight, self.bias, "none", [], "")
+        return self._product(inputs)
 
     def backward(self, gradient: Tensor, layers: Sequence[nn.Linear]) -> Tensor:
         if self._transposed is None:
-            self._transposed = _pack(_stacked(layers, self.dtype).T.contiguous())
-        return torch.ops.mkldnn._linear_pointwise(gradient, self._transposed, None, "none", [], "")
+            self._transposed = _product_with(_stacked(layers, self.dtype).T.contiguous(), None)
+        return self._transposed(gradient)
 
 
 class Projection:
@@ -69,7 +70,7 @@ class Projection:
 
 
 class _FrozenProduct(torch.autograd.Function):
-    """oneDNN's product has no derivative of its own. Only the input needs one, so nothing has to be saved."""
+    """A packed product has no derivative of its own. Only the input needs one, so nothing has to be saved."""
 
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, packed: Packed, layers: Sequence[nn.Linear]) -> Tensor:
@@ -108,8 +109,20 @@ def _stacked(layers: Sequence[nn.Linear], dtype: torch.dtype) -> Tensor:
     return (torch.cat(weights) if len(weights) > 1 else weights[0]).to(dtype)
 
 
-def _pack(weight: Tensor) -> Tensor:
-    return torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+def _product_with(weight: Tensor, bias: Tensor | None) -> Product:
+    """Most models are published in 16 bits. FBGEMM then computes in float32, and has half as much to read."""
+    has_fbgemm = torch.backends.quantized.engine in ("x86", "fbgemm")
+    if weight.dtype == torch.float32 and has_fbgemm and _fits_in_float16(weight):
+        halved = torch.ops.quantized.linear_prepack_fp16(weight, bias)
+        return lambda inputs: torch.ops.quantized.linear_dynamic_fp16(inputs, halved)
+    packed = torch.ops.mkldnn._reorder_linear_weight(weight, TYPICAL_ROWS)
+    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
+
+
+def _fits_in_float16(weight: Tensor) -> bool:
+    """With less of a loss than float32's own rounding. Only weights that are nearly zero lose any digits."""
+    lost = torch.stack([(rows - rows.half()).norm() for rows in weight.split(1024)])
+    return bool(lost.norm() <= 2**-24 * weight.norm())
 
 
 def _is_plain_lora(module: lora.Linear) -> bool:
