@@ -140,7 +140,7 @@ def test_the_tiny_policy_goes_on_from_a_run(capsys, grader):
     before, after = Record.read(earlier), Record.read(later)
     assert after.before.entropy == before.after.entropy != before.before.entropy
     assert after.settings.start == "misled" and later.name != earlier.name
-    assert re.search(r"pass_at_1 .* greedy\n", capsys.readouterr().out)
+    assert re.search(r"Greedy: \d+% passed before", capsys.readouterr().out)
 
     def name(**settings):
         return Identity.of(Run(benchmark="miniworld", task_count=1, **settings), grader).name

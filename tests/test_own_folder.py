@@ -17,6 +17,7 @@ from cosmo.study.variants import label_unlike
 from cosmo.tasks import load_tasks
 from cosmo.tasks.folder_task import omitted
 from cosmo.tasks.source_files import python_files
+from cosmo.tools.account import account
 
 DOUBLE = 'def double(x):\n    """Twice x."""\n    return 2 * x\n'
 TEST = "def test_it():\n    assert double(2) == 4\n"
@@ -41,9 +42,9 @@ def test_it_trains_on_all_its_tasks_and_says_so(grader, tmp_path, monkeypatch):
     tokenizer.save_pretrained("model")
     toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
     run = Run(tasks=Path("my_tasks"), model="model", hold_out=0, steps=1, repairs=1, max_new_tokens=4)
-    record = Record.read(train(run, tmp_path / "out", grader))
+    record = Record.read(folder := train(run, tmp_path / "out", grader))
     assert (record.counts.training_tasks, record.counts.held_out_tasks, record.left_out) == (2, 2, {})
-    assert "2 training tasks (none was held out" in record.before_and_after()
+    assert "2 practised tasks" in account(folder) and "new task" not in account(folder)
     assert label_unlike({"run": record}, {"run": ""}) == {"run": "(scored on training tasks)"}
 
 

@@ -166,7 +166,7 @@ def test_train_then_evaluate_on_a_users_own_tasks(data, tmp_path, capsys):
     common = ["--tasks", str(data / "tasks.jsonl"), "--max-new-tokens", "4"]
     sizes = ["--steps", "2", "--prompts-per-step", "2", "--night-steps", "1", "--repairs", "1"]
     main(["train", *common, *sizes, "--model", str(tmp_path / "base"), "--out", str(tmp_path)])
-    assert "On 2 held-out tasks" in capsys.readouterr().out
+    assert "2 new tasks" in capsys.readouterr().out
     (run,) = (tmp_path / "runs").iterdir()
     trained_on, scored_on = (
         {r.task_id for r in read_records(run / f"{name}.jsonl.gz")} for name in ("episodes", "samples")

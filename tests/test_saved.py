@@ -46,6 +46,12 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def in_float32(monkeypatch):
+    """As on a processor without bfloat16, whose rounding would hide a small difference from the stock tools."""
+    monkeypatch.setattr("cosmo.model.placement.BFLOAT16_FLAGS", ())
+
+
 @pytest.fixture
 def small(data):
     return ["--tasks", str(data / "tasks.jsonl"), "--max-new-tokens", "3", "--steps", "1", "--repairs", "0"]

@@ -26,11 +26,7 @@ A run's scores and all its settings are in its `run.json`, beside this folder.
 ## Use
 
 ```python
-from {library} import {loader}
-from transformers import AutoTokenizer
-
-model = {loader}.from_pretrained(folder, dtype="float32")
-tokenizer = AutoTokenizer.from_pretrained(folder)
+{loading}
 batch = tokenizer(prompt, return_tensors="pt")
 ids = model.generate(**batch, max_new_tokens={settings.max_new_tokens}{offsets})
 print(tokenizer.decode(ids[0], skip_special_tokens=True))
@@ -40,12 +36,22 @@ print(tokenizer.decode(ids[0], skip_special_tokens=True))
 """
 
 
+def loading_code(is_adapter: bool) -> str:
+    """Python that loads the weights in `folder` with stock libraries."""
+    library, loader = ("peft", "AutoPeftModelForCausalLM") if is_adapter else ("transformers", "AutoModelForCausalLM")
+    return f"""from {library} import {loader}
+from transformers import AutoTokenizer
+
+model = {loader}.from_pretrained(folder, dtype="float32")
+tokenizer = AutoTokenizer.from_pretrained(folder)"""
+
+
 def model_card(model: Model, settings: Evaluation) -> str:
     metadata = ModelCardData(library_name="transformers", pipeline_tag="text-generation", tags=["cosmocore", "code"])
-    title, loader, facts = "A tiny policy for PySpark pipelines", "AutoModelForCausalLM", {}
+    title, facts = "A tiny policy for PySpark pipelines", {}
     if isinstance(model, PeftModel):
         config = model.active_peft_config
-        metadata.library_name, loader = "peft", "AutoPeftModelForCausalLM"
+        metadata.library_name = "peft"
         metadata.base_model = config.base_model_name_or_path if config.revision else None  # the Hub takes no folder
         title = f"A LoRA adapter of rank {config.r}"
         facts["Base model"] = config.base_model_name_or_path
@@ -60,8 +66,7 @@ def model_card(model: Model, settings: Evaluation) -> str:
         metadata=metadata.to_yaml(),
         title=title,
         facts="\n".join(f"- {name}: `{value}`" for name, value in facts.items()),
-        library=metadata.library_name,
-        loader=loader,
+        loading=loading_code(isinstance(model, PeftModel)),
         settings=settings,
         offsets=", alora_offsets=[1]" if activated.offsets(model, 1) else "",  # an old adapter, saved again untrained
     )

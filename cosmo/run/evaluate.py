@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tqdm import tqdm
 from tyro.conf import OmitArgPrefixes
 
 from cosmo.errors import require
@@ -49,6 +48,7 @@ def evaluate(
     check_writable(out, keep=benchmark.inputs)
     from cosmo.run.measures import repeat, tally  # these import PyTorch, which bad input need not wait for
     from cosmo.run.starts import load_policy
+    from cosmo.run.status import Status
 
     with Grader(settings.engine, settings.python, allow_list=settings.policy_kind.plain_programs) as grader:
         selection = benchmark.select(settings, grader)
@@ -56,10 +56,10 @@ def evaluate(
         policy = load_policy(settings, grader)
         policy.check_fits(tasks)
         greedy = greedy or not settings.samples
-        with tqdm(desc="generating", total=len(tasks) * (int(greedy) + settings.samples)) as bar:
-            best = policy.attempt(tasks if greedy else [], grader, settings.seed, temperature=0, on_batch=bar.update)
+        with Status(shown=True).writing("Writing programs", policy, len(tasks) * (int(greedy) + settings.samples)):
+            best = policy.attempt(tasks if greedy else [], grader, settings.seed, temperature=0)
             asked = repeat(tasks, settings.samples)
-            sampled = policy.attempt(asked, grader, settings.seed, temperature, on_batch=bar.update, top_p=top_p)
+            sampled = policy.attempt(asked, grader, settings.seed, temperature, top_p=top_p)
     write_jsonl(out, (attempt.row() for attempt in sampled or best))
     lines, greedy_counts, counts = [], tally(best), tally(sampled)
     if greedy_counts.samples:

@@ -11,6 +11,8 @@ from statistics import fmean, stdev
 
 from cosmo.tasks.finishing import parse_id
 
+MADE_UP_PAIRS = ((1.0, 0.0), (0.0, 1.0))  # two scores of one task
+
 
 def rate_interval(scores: Mapping[str, float]) -> tuple[float, float]:
     """For the mean of each task's score, from 0 to 1."""
@@ -19,18 +21,18 @@ def rate_interval(scores: Mapping[str, float]) -> tuple[float, float]:
 
 def difference_interval(differences: Mapping[str, float]) -> tuple[float, float]:
     """For the mean of each task's difference between two such scores."""
-    return _interval(differences, made_up=[-1, 1])
+    return _interval(differences, made_up=[second - first for first, second in MADE_UP_PAIRS])
 
 
 def _interval(scores: Mapping[str, float], made_up: list[float]) -> tuple[float, float]:
     from scipy.special import stdtrit  # scipy.stats takes longer to import than a small file takes to grade
 
-    values = _by_problem(scores) + made_up
+    values = by_problem(scores) + made_up
     margin = float(stdtrit(len(values) - 1, 0.975)) * stdev(values) / math.sqrt(len(values))
     return max(min(made_up), fmean(values) - margin), min(max(made_up), fmean(values) + margin)
 
 
-def _by_problem(scores: Mapping[str, float]) -> list[float]:
+def by_problem(scores: Mapping[str, float]) -> list[float]:
     """A problem's endings are alike, so they give one value. It is weighted so that the mean stays that of tasks."""
     mean = fmean(scores.values())
     excess: dict[str, float] = defaultdict(float)

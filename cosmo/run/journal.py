@@ -15,6 +15,7 @@ from transformers import TrainerCallback, TrainerState
 from cosmo.config import CosmoConfig
 from cosmo.feedback.report import verdict
 from cosmo.inspector import describe
+from cosmo.run.metrics import Tally
 from cosmo.run.record import Point
 from cosmo.run.resuming import MARK, last_checkpoint
 from cosmo.store.files import read_json, write_json, write_jsonl
@@ -38,6 +39,9 @@ class Journal(TrainerCallback):
         work.mkdir(exist_ok=True)
         self.path.touch()
         os.truncate(self.path, mark["sizes"].get(self.path.name, 0))
+        self.tries = Tally()  # this process's, since the run began
+        for episode in self.read("episode", trainer.accelerator.process_index):
+            self.tries.add(episode["task_id"], episode["outcome"])
 
     @property
     def seconds(self) -> float:
@@ -52,6 +56,7 @@ class Journal(TrainerCallback):
         for episode in self.trainer.new_episodes:
             if episode.step == state.global_step:  # TRL may take several steps on one batch
                 self._write("episode", describe(episode, buffer.fate(episode)))
+                self.tries.add(episode.extra["task_id"], episode.extra["outcome"])
         self._write("replayed", [episode.number for episode in self.trainer.replayed])
         for curve, point in self.after_step(state.global_step).items():
             self._write(curve, point.model_dump())

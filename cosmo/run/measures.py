@@ -9,8 +9,6 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Literal
 
-from pydantic import BaseModel
-
 from cosmo.errors import Unavailable
 from cosmo.grading.grader import Grader
 from cosmo.outcomes import Failure
@@ -24,25 +22,6 @@ Feedback = Literal["own", "another", "none"]
 #: What the policy is shown in each measure of repair.
 REPAIRS: dict[str, Feedback] = {"failed_repairs": "own", "failed_resamples": "none", "failed_wrong_feedback": "another"}
 _UNRELATED = Failure("", "", "undefined_name", "NameError: name 'data' is not defined")  # where all failed alike
-
-
-class Start(BaseModel):
-    """The starting policy's scores and failures, which every arm of a seed shares."""
-
-    point: Point
-    pass_at_1: float
-    to_repair: list[Failure]  # of held-out tasks
-    to_practise: list[Failure]  # of training tasks
-
-
-def measure_start(policy: Policy, held_out: Sequence[AnyTask], practice: Sequence[AnyTask], grader: Grader) -> Start:
-    sampled = sample(policy, held_out, grader)
-    return Start(
-        point=summarise(sampled),
-        pass_at_1=pass_rate(policy.attempt(held_out, grader, policy.settings.seed, temperature=0)),
-        to_repair=first_failures(sampled),
-        to_practise=first_failures(policy.attempt(practice, grader, policy.settings.seed)),
-    )
 
 
 def sample(policy: Policy, tasks: Sequence[AnyTask], grader: Grader) -> list[Attempt]:

@@ -46,6 +46,7 @@ class Policy:
     def __init__(self, model: Model, tokenizer: PreTrainedTokenizerBase, settings: Evaluation) -> None:
         self.model, self.tokenizer, self.settings = model, tokenizer, settings
         self.prompter = settings.kind.prompter(settings, tokenizer)
+        self.on_batch: Callable[[int], object] = lambda rows: None  # is told how many programs were just written
         self._shared: tuple[str, Path] | None = None  # a checksum of weights, and the folder of their samples
 
     def share_samples(self, folder: Path) -> None:
@@ -77,7 +78,6 @@ class Policy:
         seed: int,
         temperature: float = 1.0,
         failures: Sequence[Failure | None] | None = None,
-        on_batch: Callable[[int], object] = lambda rows: None,
         top_p: float = 1.0,
         streams: Sequence[int] = (),
     ) -> list[Attempt]:
@@ -92,7 +92,7 @@ class Policy:
             temperature,
             self.prompter.stop_strings,
             seed,
-            on_batch=on_batch,
+            on_batch=self.on_batch,
             top_p=top_p,
             streams=streams,
         )

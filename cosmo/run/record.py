@@ -7,8 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from cosmo.errors import CosmoError
 from cosmo.store.files import read_json
-from cosmo.tasks.benchmark import KINDS, place
-from cosmo.tasks.finishing import NOT_THE_BENCHMARKS
+from cosmo.tasks.benchmark import KINDS
 
 FORMAT = 2
 RECORD = "run.json"  # written last: a run is finished if and only if it has one
@@ -71,6 +70,10 @@ class Counts(Part):
     optimizer_steps: int
     dream_episodes: int
     pruned_episodes: int
+    # Earlier releases did not store these:
+    night_steps: int = 0
+    draws: int = 0  # from the replay buffer...
+    dream_draws: int = 0  # ...and those that were of the Dream Queue
 
 
 class Point(Part):
@@ -110,7 +113,7 @@ class Record(Part):
     practised: list[Point] = []  # the same curve on the tasks that it trained on, where it revisits them
     visits: list[Visit] = []
     trace: list[dict[str, float]]  # the buffer's and the tagger's metrics along the run
-    by_task: dict[str, dict[str, float]]  # by measure, then by task id
+    by_task: dict[str, dict[str, float]]  # by measure, then by task id. Those named start_* are before training
     seconds: float
     trainer_seconds: float
 
@@ -124,21 +127,6 @@ class Record(Part):
         except (OSError, ValueError, KeyError, TypeError) as error:
             cause = str(error).partition("\n")[0]
             raise CosmoError(f"{folder} holds no readable run ({cause}). Delete that folder to run it again.") from None
-
-    def before_and_after(self) -> str:
-        scored = "training tasks (none was held out)" if self.settings.hold_out == 0 else "held-out tasks"
-        lines = [f"On {self.counts.held_out_tasks} {scored}, with {self.settings.samples} samples each:"]
-        lines.append(f"  {'':<20}{'before':>8}{'after':>8}")
-        sampled = "sampled at temperature 1"
-        for name, how in {"hallucination_rate": sampled, "pass_at_1": "greedy", "pass_at_k": sampled}.items():
-            lines.append(f"  {name:<20}{getattr(self.before, name):>8.3f}{getattr(self.after, name):>8.3f}  {how}")
-        if self.practised:
-            before, after = self.practised[0].hallucination_rate, self.practised[-1].hallucination_rate
-            lines.append(f"On the {len(self.by_task['practised_rate'])} tasks that it practised:")
-            lines.append(f"  {'hallucination_rate':<20}{before:>8.3f}{after:>8.3f}  {sampled}")
-        if self.about.setting == "finish":
-            lines.append(NOT_THE_BENCHMARKS.format(place(self.about.experiment, "", "", "finish")))
-        return "\n".join(lines)
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,11 @@ _NEEDED = ("*model.safetensors", "optimizer.pt", "scheduler.pt", "trainer_state.
 
 def last_checkpoint(work: Path) -> Path | None:
     marked = [mark.parent for mark in work.glob(f"checkpoint-*/{MARK}")]
-    return max(marked, key=lambda path: int(path.name.partition("-")[2]), default=None)
+    return max(marked, key=step_of, default=None)
+
+
+def step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.partition("-")[2])
 
 
 def drop_damaged(work: Path, processes: int, start_checksum: str) -> None:

@@ -17,30 +17,40 @@ from cosmo.run import measures
 from cosmo.run.comebacks import LatestFailures
 from cosmo.run.identity import Identity
 from cosmo.run.journal import Journal
-from cosmo.run.metrics import NEW_RATES, PRACTISED_RATES
+from cosmo.run.metrics import REPAIR_TRIES
 from cosmo.run.policy import Policy
 from cosmo.run.rated import posed_ratings
 from cosmo.run.record import RECORD, Counts, Point, Record, is_finished
-from cosmo.run.resuming import drop_damaged, last_checkpoint
+from cosmo.run.resuming import drop_damaged, last_checkpoint, step_of
 from cosmo.run.reward import Reward
+from cosmo.run.scores import Start, measure_start, score
 from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
 from cosmo.run.starts import load_policy
+from cosmo.run.status import Status, so_far
 from cosmo.run.visits import by_visit, visit_measures
 from cosmo.store.damage import tell, writing_to
 from cosmo.store.files import cached_json, write_json, write_jsonl
 
 
-def train(run: Run, out: Path, grader: Grader, on_step: Callable[[int], object] = lambda step: None) -> Path:
-    """Make `out`/runs/<name>, and return it. A finished run is left as it is, and an interrupted one resumes."""
+def train(
+    run: Run, out: Path, grader: Grader, on_step: Callable[[int], object] = lambda step: None, verbose: bool = False
+) -> Path:
+    """Make `out`/runs/<name>, and return it. A finished run is left as it is, and an interrupted one resumes.
+
+    With `verbose`, it says on stderr what it is doing.
+    """
     world = join_processes(run.compute.device)
+    status = Status(shown=verbose and world.is_main_process)
     identity = Identity.of(run, grader, world.num_processes)
     folder = out / "runs" / identity.name
     folder.mkdir(parents=True, exist_ok=True)
     with writing_to(folder), FileLock(folder / ".lock") if world.is_main_process else nullcontext():
         world.wait_for_everyone()
-        if not is_finished(folder):
-            _train(identity, folder, grader, on_step)
+        if is_finished(folder):
+            status.say("This run was finished earlier, so nothing is trained now.")
+        else:
+            _train(identity, folder, grader, on_step, status)
         world.wait_for_everyone()
     return folder
 
@@ -50,7 +60,7 @@ def join_processes(device: str) -> PartialState:
     return PartialState(cpu=device == "cpu", timeout=timedelta(days=7))
 
 
-def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[int], object]) -> None:
+def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[int], object], status: Status) -> None:
     run, work = identity.run, folder / "work"
     if (folder / RECORD).exists():
         tell(f"{folder / RECORD} is damaged", "The run is being made again.")
@@ -61,6 +71,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     # Policy
     threads = max(1, cores() // identity.processes)
     torch.set_num_threads(threads)  # a warm-up can use them all
+    status.say(f"Loading {run.model or 'the tiny policy'}")
     policy = load_policy(run, grader, trainable=True)
     torch.set_num_threads(run.policy_kind.threads or threads)
     policy.check_fits([*held_out, *training], repairs=bool(run.repairs or run.repair_share))
@@ -68,28 +79,36 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     reward.check()
     weights = policy.checksum()
     shared = folder.parents[1] / "starts" / f"{identity.start_key}-{weights}"
-    start = _shared_start(identity, policy, grader, shared)
+    start = _shared_start(identity, policy, grader, shared, status)
 
     # Trainer
     prompts = training_prompts(policy, training, start.to_practise, identity.prompt_count, run)
     met = set(prompts["task_id"])
     turns = Counter(row["task_id"] for row in prompts if not row["is_repair"])
-    whole_before = measures.whole_passes(policy, held_out, grader) if run.score_whole else {}
+    before = dict(start.by_task)
+    if run.score_whole:
+        with status.writing("Scoring the start on whole functions", policy, len(held_out)):
+            before["whole_pass_at_1"] = measures.whole_passes(policy, held_out, grader)
     practised = [task for task in training if task.task_id in met] if run.scores_practised else []
-    practised_curve = [measures.summarise(measures.sample(policy, practised, grader))] if practised else []
+    practised_curve = []
+    if practised:
+        first = score(policy, practised, grader, status, f"Scoring the start on {len(practised)} practised tasks")
+        before |= first.by_task(practised=True)
+        practised_curve.append(first.point())
     trainer = make_trainer(run, policy, reward, prompts, work, posed_ratings(identity, policy.prompter))
     is_main, programs_by = trainer.accelerator.is_main_process, identity.programs_by
     steps = 0 if run.arm == "untrained" else run.steps
 
     def after_step(step: int) -> dict[str, Point]:
         on_step(step)
+        bar.set_postfix_str(so_far(journal.tries), refresh=False)
+        bar.update()
         if not is_main or step % run.eval_every or step == steps:
             return {}
         scored = {name: tasks for name, tasks in (("curve", held_out), ("practised", practised)) if tasks}
-        return {
-            name: measures.summarise(measures.sample(policy, scored[name], grader), step, programs_by(step))
-            for name in scored
-        }
+        with status.writing(f"Scoring step {step}", policy, sum(map(len, scored.values())) * run.samples):
+            sampled = {name: measures.sample(policy, tasks, grader) for name, tasks in scored.items()}
+        return {name: measures.summarise(attempts, step, programs_by(step)) for name, attempts in sampled.items()}
 
     if is_main:
         drop_damaged(work, identity.processes, weights)
@@ -100,27 +119,29 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
         trainer.choosers.insert(0, LatestFailures(training, policy.prompter, journal))
     if steps:
         checkpoint = last_checkpoint(work)
-        trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
+        with status.steps(step_of(checkpoint) if checkpoint else 0, steps) as bar:
+            trainer.train(resume_from_checkpoint=str(checkpoint) if checkpoint else None)
     trainer.accelerator.wait_for_everyone()
     if not is_main:
         return
 
     # Record
-    sampled = measures.sample(policy, held_out, grader)
-    greedy = policy.attempt(held_out, grader, run.seed, temperature=0)
-    final, to_repair = measures.summarise(sampled, steps, programs_by(steps)), start.to_repair[: run.repairs]
-    by_task = measures.failure_rates(sampled, NEW_RATES)
-    tries = measures.failed_tries(policy, held_out, to_repair, grader, list(measures.REPAIRS.values()))
-    by_task |= {name: tries[feedback] for name, feedback in measures.REPAIRS.items()}
-    if run.score_whole:
-        by_task["start_whole_pass_at_1"] = whole_before
-        by_task["whole_pass_at_1"] = measures.whole_passes(policy, held_out, grader)
+    last = score(policy, held_out, grader, status, f"Scoring the trained model on {len(held_out)} tasks")
+    final, by_task = last.point(steps, programs_by(steps)), last.by_task()
     if practised:
-        again = measures.sample(policy, practised, grader)
-        by_task |= measures.failure_rates(again, PRACTISED_RATES) | visit_measures(journal.episodes(), turns)
-        write_jsonl(folder / "practised.jsonl.gz", (attempt.row() for attempt in again))
+        title = f"Scoring the trained model on {len(practised)} practised tasks"
+        again = last if practised == held_out else score(policy, practised, grader, status, title)
+        by_task |= again.by_task(practised=True) | visit_measures(journal.episodes(), turns)
+        write_jsonl(folder / "practised.jsonl.gz", (attempt.row() for attempt in again.sampled))
         if steps:
-            practised_curve += [*journal.read("practised"), measures.summarise(again, steps, programs_by(steps))]
+            practised_curve += [*journal.read("practised"), again.point(steps, programs_by(steps))]
+    if run.score_whole:
+        with status.writing("Scoring the trained model on whole functions", policy, len(held_out)):
+            by_task["whole_pass_at_1"] = measures.whole_passes(policy, held_out, grader)
+    to_repair = start.to_repair[: run.repairs]
+    with status.writing("Trying repairs", policy, len(to_repair) * len(measures.REPAIRS) * REPAIR_TRIES):
+        tries = measures.failed_tries(policy, held_out, to_repair, grader, list(measures.REPAIRS.values()))
+    by_task |= {name: tries[feedback] for name, feedback in measures.REPAIRS.items()}
     record = Record(
         settings=identity.settings,
         about=identity.about,
@@ -132,27 +153,30 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
             optimizer_steps=steps + trainer.night_steps_taken + trainer.teacher.steps_taken,
             dream_episodes=trainer.buffer.counts["dream"],
             pruned_episodes=trainer.buffer.counts["pruned"],
+            night_steps=trainer.night_steps_taken,
+            draws=trainer.buffer.counts["dream_draws"] + trainer.buffer.counts["other_draws"],
+            dream_draws=trainer.buffer.counts["dream_draws"],
         ),
         left_out=identity.selection.left_out,
-        before=start.point.model_copy(update={"pass_at_1": start.pass_at_1}),
-        after=final.model_copy(update={"pass_at_1": measures.pass_rate(greedy)}),
+        before=start.point,
+        after=final,
         curve=[start.point, *journal.read("curve"), final] if steps else [start.point],
         trace=journal.trace(steps),
         practised=practised_curve,
         visits=by_visit(journal.episodes(), turns) if practised and steps and turns else [],
-        by_task=by_task,
+        by_task=by_task | {f"start_{name}": scores for name, scores in before.items()},
         seconds=round(journal.seconds, 1),
         trainer_seconds=round(journal.trainer_seconds, 1),
     )
     journal.publish(folder)
-    write_jsonl(folder / "samples.jsonl.gz", (attempt.row() for attempt in sampled))
-    write_jsonl(folder / "greedy.jsonl.gz", (attempt.row() for attempt in greedy))
+    write_jsonl(folder / "samples.jsonl.gz", (attempt.row() for attempt in last.sampled))
+    write_jsonl(folder / "greedy.jsonl.gz", (attempt.row() for attempt in last.greedy))
     policy.save(folder / "model")
     write_json(folder / RECORD, record.model_dump())
     shutil.rmtree(work)
 
 
-def _shared_start(identity: Identity, policy: Policy, grader: Grader, shared: Path) -> measures.Start:
+def _shared_start(identity: Identity, policy: Policy, grader: Grader, shared: Path, status: Status) -> Start:
     """The first arm of a seed to get here measures the start, for all of them."""
     run = identity.run
     if run.policy_kind.keeps_samples:
@@ -161,6 +185,6 @@ def _shared_start(identity: Identity, policy: Policy, grader: Grader, shared: Pa
     practice = identity.training[: round(2 * run.repair_share * identity.prompt_count)]
 
     def measure() -> object:
-        return measures.measure_start(policy, identity.held_out, practice, grader).model_dump()
+        return measure_start(policy, identity.held_out, practice, grader, status).model_dump()
 
-    return measures.Start.model_validate(cached_json(shared.with_suffix(".json"), measure))
+    return Start.model_validate(cached_json(shared.with_suffix(".json"), measure))

@@ -84,7 +84,8 @@ def _keep(run: Run, source: Path, target: Path, asked: Questions) -> None:
     if run.seed == KEPT_SEED and (record.about.setting, run.arm_name) in asked.kept_policies:
         shutil.copytree(source / "model", target / "model", dirs_exist_ok=True)
     if not record.about.has_folds:  # such runs are paired by seed, and these would be most of the file
-        record.by_task = {name: own for name, own in record.by_task.items() if name not in NEW_RATES | PRACTISED_RATES}
+        scores = {*NEW_RATES, *PRACTISED_RATES, "pass_at_1", "practised_pass_at_1"}
+        record.by_task = {key: own for key, own in record.by_task.items() if key.removeprefix("start_") not in scores}
     record.left_out = {task: reason.partition(":")[0] for task, reason in record.left_out.items()}
     write_text(target / RECORD, json.dumps(record.model_dump(), separators=(",", ":")) + "\n")
 

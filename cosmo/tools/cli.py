@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import tyro
-from tqdm import tqdm
 from tyro.conf import OmitArgPrefixes
 
 from cosmo.errors import CosmoError, require
@@ -14,8 +13,6 @@ from cosmo.grading.grader import Grader
 from cosmo.run.compare import compare_files
 from cosmo.run.evaluate import evaluate
 from cosmo.run.grade import grade_file
-from cosmo.run.metrics import list_left_out
-from cosmo.run.record import Record
 from cosmo.run.settings import Evaluation, Run
 from cosmo.run.weights import note_on_seen_tasks
 from cosmo.store.damage import writing_to
@@ -25,7 +22,7 @@ from cosmo.tools.lab import lab, prefetch
 
 
 def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
-    """Train one arm with one seed, and score it on held-out tasks.
+    """Train one arm with one seed, and say what changed.
 
     Args:
         out: The results folder. The run gets a folder of its own under `runs` in it.
@@ -34,20 +31,18 @@ def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
 
     is_main = os.environ.get("RANK", "0") == "0"
     with Grader(run.engine, run.python, allow_list=run.policy_kind.plain_programs) as grader:
+        if is_main:
+            print("Checking the tasks, and loading the libraries", file=sys.stderr, flush=True)
         identity = Identity.of(run, grader)  # finds bad input before the slow imports
         warning = note_on_seen_tasks(run.weights, [task.task_id for task in identity.held_out])
         if warning and is_main:
             print(f"{warning} Keep the --fold and the --seed of their run to avoid that.", file=sys.stderr)
         from cosmo.run import train
+        from cosmo.tools.account import account
 
-        with tqdm(desc=run.arm_name, total=run.steps, unit="step", disable=not is_main) as bar:
-            folder = train.train(run, out, grader, lambda step: bar.update(step - bar.n))
+        folder = train.train(run, out, grader, verbose=True)
     if is_main:
-        record = Record.read(folder)
-        print(record.before_and_after())
-        if run.tasks and record.left_out:
-            print(list_left_out(record.left_out))
-        print(f"The run is in {folder}, and its weights in {folder / 'model'}")
+        print(f"\n{account(folder)}")
 
 
 def prompt(settings: OmitArgPrefixes[Evaluation], task_id: str | None = None) -> None:
