@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 Batch = dict[str, Any]  # TRL's padded rows. At night they also have `behaviour_logps`, from when they were written.
 NEGLIGIBLE = 1e-3  # a row that is weighted by less than this has nothing left to teach
+SPENT = 0.05  # under the learner `value`, a failure that was weighted by less than this is not drawn again
 
 
 def loss_mask(batch: Batch) -> "Tensor":

@@ -14,7 +14,7 @@ from cosmo.arms import ArmLike, Replay, equal, find_arm
 from cosmo.episode import Episode
 
 FATES = ("dream", "kept", "pruned", "ignored")
-_SLOT = np.dtype([("priority", float), ("step", float), ("dream", bool), ("passed", bool)])
+_SLOT = np.dtype([("priority", float), ("step", float), ("dream", bool), ("passed", bool), ("spent", bool)])
 
 
 class ReplayBuffer:
@@ -27,6 +27,7 @@ class ReplayBuffer:
         self.counts: Counter[str] = Counter()
         # What a draw needs of each episode, in an array so that a large buffer is no slower.
         self._slots = np.zeros(settings.buffer_capacity, _SLOT)
+        self._drawn: list[int] = []  # the slots of the latest batch
 
     def __len__(self) -> int:
         return len(self.episodes)
@@ -67,11 +68,15 @@ class ReplayBuffer:
         return slots["priority"]
 
     def draw(self, count: int) -> list[Episode]:
-        """A night batch of `count` rows, drawn with replacement. It is empty if the buffer is."""
-        if not self.episodes:
+        """A night batch of `count` rows, drawn with replacement. It is empty if no episode is left to draw."""
+        for slot in self._drawn:  # the trainer has found out since
+            self._slots["spent"][slot] = self.episodes[slot].spent
+        live = np.flatnonzero(~self._slots["spent"][: len(self)])
+        if not len(live):
             return []
         batch: list[Episode] = []
-        for slot in self._choose(count):
+        self._drawn = live[self._choose(count, self.odds()[live])].tolist()
+        for slot in self._drawn:
             if len(batch) >= count:  # a draw may give more than one row
                 break
             episode = self.episodes[slot]
@@ -81,21 +86,21 @@ class ReplayBuffer:
         if len(batch) < count:
             raise ValueError(f"The arm {self.arm.name} must give at least one row for each draw.")
         batch = batch[:count]
-        waiting = int(self._slots["dream"].sum())
+        waiting = int(self._slots["dream"][live].sum())
         flat = sum(episode.replay_advantage == 0 for episode in batch)
-        self.counts.update(dream_chances=waiting, other_chances=len(self) - waiting, rows=count, zero_rows=flat)
+        self.counts.update(dream_chances=waiting, other_chances=len(live) - waiting, rows=count, zero_rows=flat)
         return batch
 
-    def _choose(self, count: int) -> np.ndarray:
+    def _choose(self, count: int, odds: np.ndarray) -> np.ndarray:
         """Most by priority, and the rest uniformly, so that no episode is out of reach."""
-        slots = self.rng.integers(len(self), size=count)
-        totals = np.cumsum(self.odds())
+        slots = self.rng.integers(len(odds), size=count)
+        totals = np.cumsum(odds)
         is_uniform = self.arm.priority is equal and not self.arm.has_dream_queue and not self.arm.fading
         if not is_uniform and totals[-1] > 0:
             by_priority = self.arm.setting("priority_share", self.settings)
             share = int(count * by_priority + self.rng.random())  # rounded without bias
             marks = self.rng.random(share) * totals[-1]
-            slots[:share] = np.searchsorted(totals, marks, side="right").clip(max=len(self) - 1)
+            slots[:share] = np.searchsorted(totals, marks, side="right").clip(max=len(odds) - 1)
         return self.rng.permutation(slots)
 
     def _put(self, slot: int, episode: Episode) -> None:
@@ -103,7 +108,7 @@ class ReplayBuffer:
             self.episodes.append(episode)
         self.episodes[slot] = episode
         episode.queued = self.fate(episode) == "dream"
-        self._slots[slot] = self.priority(episode), episode.step, episode.queued, episode.succeeded
+        self._slots[slot] = self.priority(episode), episode.step, episode.queued, episode.succeeded, episode.spent
 
     def metrics(self) -> dict[str, float]:
         """The sizes are today's. The totals and ratios cover the run so far."""
@@ -135,7 +140,7 @@ class ReplayBuffer:
         if state["capacity"] != len(self._slots):
             raise ValueError(f"The checkpoint was made with buffer_capacity={state['capacity']}; resume with that.")
         self.episodes, self.counts = [], Counter(state["counts"])
-        self._slots[:] = 0
+        self._slots[:], self._drawn = 0, []
         for slot, fields in enumerate(state["episodes"]):
             self._put(slot, Episode.from_dict(fields))
         self.rng.bit_generator.state = state["rng"]

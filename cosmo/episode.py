@@ -26,6 +26,7 @@ class Episode:
     step: int = 0  # the wake step that made it, from 1
     replays: int = 0
     queued: bool = False  # whether it entered the Dream Queue
+    spent: bool = False  # under the learner `value`: a failure that the policy has left, which is drawn no more
     rating: float | None = None  # a person's, from -1 to 1. It overrules the advantage
     # The paper's rules read none of the rest. An arm's own `writer` or `review` may set these three:
     branched: bool = False  # its tokens were chosen and not sampled, so its `logps` are zeros

@@ -20,7 +20,7 @@ from trl.trainer.utils import split_tensor_dict, use_adapter
 
 from cosmo.arms import find_arm, never
 from cosmo.config import CosmoConfig
-from cosmo.correction import NEGLIGIBLE, Batch, loss_mask, truncated_weight
+from cosmo.correction import NEGLIGIBLE, SPENT, Batch, loss_mask, truncated_weight
 from cosmo.dream_queue import ReplayBuffer
 from cosmo.episode import Episode, Prompt, Row
 from cosmo.errors import require
@@ -83,7 +83,7 @@ class CosmoTrainer(GRPOTrainer):
         self.new_episodes: list[Episode] = []  # of the latest wake step, for callbacks
         self.replayed: list[Episode] = []  # in the latest night, for callbacks
         self._scores: Scores | None = None
-        self._rows_that_teach = 0  # in the night step under way
+        self._pushes: list[float] = []  # in the night step under way: the size of each row's corrected advantage
         self._prompt_sampler: Sampler[int] | None = None
         self.teacher = Teacher(self, ratings)
         self.inspect = Inspector(self)
@@ -162,7 +162,7 @@ class CosmoTrainer(GRPOTrainer):
             self._metrics["train"]["cosmo/replay_weight"] += batch["replay_weights"].tolist()
         self._apply_sampler_options(batch, now, scores[0].detach())
         pushes = batch["advantages"].abs()
-        self._rows_that_teach += int((pushes > NEGLIGIBLE * drawn["advantages"].abs()).sum())
+        self._pushes += pushes.tolist()
         self._metrics["train"]["night_weight"] += pushes.tolist()
         self._metrics["train"]["dream_weight"] += pushes[drawn["queued"]].tolist()
         # TRL's adaptive entropy bonus steers by the policy's own samples, which replayed rows are not.
@@ -249,12 +249,17 @@ class CosmoTrainer(GRPOTrainer):
         tokens = self._total(sum(int(loss_mask(batch).sum()) for batch in micro_batches))
         tokens = tokens * self.args.steps_per_generation / parts  # TRL undoes this factor
         self.model.zero_grad()
-        self._rows_that_teach = 0
+        self._pushes = []
         for batch in micro_batches:
             with nullcontext() if batch is micro_batches[-1] else self.accelerator.no_sync(model):
                 Trainer.training_step(self, model, batch | {"num_items_in_batch": tokens})
         has_gradient = any(weight.grad is not None and weight.grad.any() for weight in self.model.parameters())
-        if not (self._total(self._rows_that_teach) and has_gradient):
+        pushed = list(zip(rows, self._pushes, strict=True))
+        if self.scale.values:  # with so many failures to replay, those that the policy has left would fill the night
+            for row, push in pushed:
+                row.spent = push < SPENT * -row.replay_advantage
+        rows_that_teach = sum(push > NEGLIGIBLE * abs(row.replay_advantage) for row, push in pushed)
+        if not (self._total(rows_that_teach) and has_gradient):
             return False
         if self.args.max_grad_norm > 0:
             self._clip_grad_norm(model)

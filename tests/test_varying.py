@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import warnings
 from dataclasses import replace
 
 import pins
@@ -215,8 +216,10 @@ def test_a_mistake_that_shows_only_in_training_is_named(grader, tmp_path, change
 
 
 def test_an_option_that_cannot_act_alone_says_so():
-    with pytest.warns(UserWarning, match="epsilon acts only with num_iterations above 1"):
-        runs(epsilon=0.1)
+    with pytest.warns(UserWarning, match="epsilon has no effect on a wake step unless you set num_iterations"):
+        runs(epsilon=0.1, num_iterations=1)
+    with warnings.catch_warnings(action="error"):
+        runs(epsilon=0.1, num_iterations=2, loss_type="sapo", sapo_temperature_neg=2)
 
 
 def test_a_batch_that_is_used_twice_is_counted_once_and_a_warm_up_acts(grader, tmp_path):
@@ -253,6 +256,13 @@ def test_under_value_alone_a_group_that_all_failed_teaches_and_enters_the_queue(
     assert (toy.logged(group, "grad_norm"), group.night_steps_taken, group.buffer.counts["dream"]) == ([0], 0, 0)
     assert toy.logged(value, "grad_norm")[0] > 0 and value.night_steps_taken == 3
     assert toy.logged(value, "cosmo/queued_share") == toy.logged(value, "cosmo/dream_weight_share") == [1]
+
+
+def test_under_value_alone_a_failure_that_the_policy_has_left_is_drawn_no_more(tmp_path):
+    group, value = (toy.trained(tmp_path, learner=learner, learning_rate=0.02) for learner in ("group", "value"))
+    spent = [episode for episode in value.buffer.episodes if episode.spent]
+    assert spent and all(episode.replays and episode.advantage < 0 for episode in spent)
+    assert not any(episode.spent for episode in [*value.buffer.draw(1000), *group.buffer.episodes])
 
 
 def test_a_checkpoint_resumes_only_under_its_own_learner(tmp_path):

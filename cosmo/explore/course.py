@@ -65,7 +65,8 @@ class Classroom:
         run = replace(self.run, arm=arm, steps=steps, **settings)
         policy, count = load_start(run, self.grader, trainable=True), steps * run.prompts_per_step
         tasks = tasks or make_tasks("train", min(count, MOST_TASKS), run.max_level)
-        reward, prompts = Reward(tasks, self.grader, policy.prompter), training_prompts(policy, tasks, [], count, run)
+        reward = Reward(tasks, self.grader, policy.prompter, function=run.reward)
+        prompts = training_prompts(policy, tasks, [], count, run)
         # The warnings are for someone who sets up a run. Where a lesson wrecks a model, their advice would be wrong.
         with tempfile.TemporaryDirectory() as work, redirect_stderr(io.StringIO()):
             trainer = make_trainer(run, policy, reward, prompts, Path(work))

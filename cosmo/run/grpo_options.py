@@ -4,7 +4,6 @@ import difflib
 import json
 import re
 import warnings
-from collections.abc import Callable
 from dataclasses import fields
 from functools import cache
 from typing import Annotated, Any, Literal
@@ -51,18 +50,18 @@ _NO_SAY = {
     r"label_\w+|max_tool_calling_iterations": "a run has no labels and no tools",
     r"deepspeed|fsdp(_config)?|ds3_\w+|parallelism_config": "a run does not shard its model",
 }
-#: Options that act only beside another, with the words for that and its test.
-_NEEDS: dict[str, tuple[str, Callable[[dict[str, Any]], object]]] = {
-    "epsilon(_high)?|delta|importance_sampling_level": (
-        "num_iterations above 1 (or at night, with the arm ppo-clip)",
-        lambda given: given.get("num_iterations", 1) > 1 or "steps_per_generation" in given,
-    ),
-    r"sapo_\w+": ("loss_type sapo", lambda given: given.get("loss_type") == "sapo"),
-    r"vespo_\w+": ("loss_type vespo", lambda given: given.get("loss_type") == "vespo"),
-    r"vllm_\w+": ("use_vllm", lambda given: given.get("use_vllm")),
-    "use_bias_correction_kl|sync_ref_model": ("beta", lambda given: given.get("beta")),
-    r"ref_model_\w+": ("sync_ref_model", lambda given: given.get("sync_ref_model")),
-    r"entropy_(target|coef_\w+)": ("use_adaptive_entropy", lambda given: given.get("use_adaptive_entropy")),
+#: Options that act only beside another, with that option and the value that it must have. `...` is any but its default.
+_NEEDS: dict[str, tuple[str, object]] = {
+    "epsilon(_high)?|delta|importance_sampling_level": ("num_iterations", ...),
+    r"sapo_\w+": ("loss_type", "sapo"),
+    r"vespo_\w+": ("loss_type", "vespo"),
+    "use_bias_correction_kl|sync_ref_model": ("beta", ...),
+    r"ref_model_\w+": ("sync_ref_model", True),
+    r"entropy_(target|coef_\w+)": ("use_adaptive_entropy", True),
+    r"vllm_\w+": ("use_vllm", True),
+    "transformers_continuous_batching_config": ("use_transformers_continuous_batching", True),
+    "liger_kernel_config": ("use_liger_kernel", True),
+    "num_completions_to_print|log_unique_prompts": ("log_completions", True),
 }
 #: TRL checks these late or never. `reward_range` and `fast_paths` are `CosmoConfig`'s.
 _TYPES: dict[str, Any] = {
@@ -95,10 +94,18 @@ def checked(options: dict[str, Any]) -> dict[str, Any]:
     """In one order, and as JSON holds them."""
     plain = {name: _checked(name, options[name]) for name in sorted(options)}
     for name in plain:
-        other, is_there = _find(name, _NEEDS) or ("", None)
-        if is_there and not is_there(plain):  # not an error, since a sweep or an arm may supply the other
-            warnings.warn(f"{name} acts only with {other}.", stacklevel=1)
+        other, value = _find(name, _NEEDS) or ("", None)
+        if other and not _is_set(plain, other, value):  # no error, since a sweep may set it, or an arm such as ppo-clip
+            needed = other if value is ... else f"{other}={value!r}"
+            warnings.warn(f"GRPOConfig's {name} has no effect on a wake step unless you set {needed}.", stacklevel=1)
     return plain
+
+
+def _is_set(options: dict[str, Any], name: str, value: object) -> bool:
+    from trl import GRPOConfig
+
+    default = getattr(GRPOConfig, name)
+    return options.get(name, default) != default if value is ... else options.get(name) == value
 
 
 def _checked(name: str, value: object) -> object:
