@@ -1,6 +1,7 @@
 PYTHON ?= python3
 PROFILE ?=
 OUT ?=
+ONLY ?=
 # To use an environment that already has the kit, such as conda's: make reproduce VENV=$CONDA_PREFIX
 VENV ?= .venv
 
@@ -50,8 +51,8 @@ lab: $(READY) ## open the notebooks in JupyterLab
 prefetch: $(READY) ## ready the warm starts, the model and the data for a class with no network
 	@$(BIN)/python -m cosmo prefetch
 
-bench: $(WHOLE) ## time the kit beside the stock tools, into results/bench.csv
-	@$(BIN)/python -m benchmarks
+bench: $(WHOLE) ## time the kit beside the stock tools, into results/bench.csv; ONLY="train generate" picks jobs
+	@$(BIN)/python -m benchmarks $(if $(ONLY),--only $(ONLY))
 
 publish: $(WHOLE) ## make the runs that results/published lacks, and redraw it
 	@$(BIN)/python -m cosmo publish

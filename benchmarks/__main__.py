@@ -17,9 +17,7 @@ from cosmo.study.tables import write_csv
 
 BENCHMARKS = {
     "processor": arithmetic.measure,
-    "train": training.measure_whole,
-    "train-finish": training.measure_finishing,
-    "memory": training.measure_memory,
+    "train": training.measure,
     "generate": generation.measure,
     "generate-llama-cpp": generation.measure_llama_cpp,
     "grade": grading.measure_python,
@@ -32,7 +30,7 @@ def run(only: tuple[str, ...] = (), out: Path = Path("results/bench.csv")) -> No
     """Time the kit beside the stock tools.
 
     Args:
-        only: Some of the benchmarks in docs/speed.md, such as train or generate. By default all.
+        only: Some of processor, train, generate, generate-llama-cpp, grade, miniworld and overheads. By default all.
         out: Gets the table.
     """
     require(set(only) <= set(BENCHMARKS), f"the benchmarks are {', '.join(BENCHMARKS)}")
@@ -52,8 +50,9 @@ def run(only: tuple[str, ...] = (), out: Path = Path("results/bench.csv")) -> No
             else:
                 details.append(asdict(row))
                 print(f"    {row.name}: {row.value:.3g} {row.unit}", flush=True)
-    write_csv(out, pd.DataFrame(races, columns=["name", "ours", "peer", "unit", "speedup"]))
-    write_csv(out.with_stem(f"{out.stem}-details"), pd.DataFrame(details))
+        # After each, so that one which fails does not cost those before it.
+        write_csv(out, pd.DataFrame(races, columns=["name", "ours", "peer", "unit", "speedup"]))
+        write_csv(out.with_stem(f"{out.stem}-details"), pd.DataFrame(details))
     print(f"Written to {out}")
 
 

@@ -14,7 +14,11 @@ from cosmo.model.placement import BFLOAT16_FLAGS, place
 from cosmo.model.settings import Compute
 
 FLAGS = ("avx2", "avx512_f", *BFLOAT16_FLAGS)
-ROWS, INPUTS, OUTPUTS = 1024, 576, 3072  # SmolLM2-135M's widest layer, with rows enough to keep the processor busy
+ROWS, INPUTS, OUTPUTS = (
+    1024,
+    1024,
+    4096,
+)  # the default model's widest layer, with rows enough to keep a core busy
 
 
 def measure() -> Iterator[Detail]:

@@ -31,8 +31,8 @@ class Detail:
     unit: str
 
 
-def humaneval(grader: Grader, count: int | None = None, shortest: bool = False) -> list[Any]:
-    settings = Evaluation(task_count=count, shortest=shortest)
+def humaneval(grader: Grader, count: int | None = None) -> list[Any]:
+    settings = Evaluation(task_count=count)
     return list(Benchmark(settings).select(settings, grader).tasks)
 
 

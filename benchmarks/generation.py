@@ -1,8 +1,8 @@
-"""Sampling HumanEval programs, against `transformers`' `generate` and against llama.cpp."""
+"""Sampling whole HumanEval functions from the default model, against `transformers`' `generate` and llama.cpp."""
 
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
@@ -21,11 +21,17 @@ from cosmo.run.policy import Policy
 from cosmo.run.settings import Evaluation
 from cosmo.run.starts import load_policy
 
-PROMPTS, SAMPLES, NEW_TOKENS = 8, 8, 128
-TRIAL_TOKENS = 8  # in the short trials that choose a peer's settings
-TRIAL_ROWS = 32  # from this many, llama.cpp hands its products to BLAS, as it does for most of the real work
+Settings = tuple[str, ...]  # an option for each of a peer's choices
+
+PROMPTS, SAMPLES, NEW_TOKENS = 8, 8, 192
+#: How many prompts a peer is given at once. That matters only as rows end, so each is tried on the whole work.
+AT_ONCE = (8, 2)
+#: The short trials that choose a peer's other settings. From 32 rows, llama.cpp hands its products to BLAS.
+TRIAL_PROMPTS, TRIAL_TOKENS = 4, 12
 CHECK_PROMPTS, CHECK_TOKENS = 3, 24  # in the check that both sides write the same greedy text
-#: For each of llama.cpp's choices, the flags to try. Its BLAS device takes the large products unless it is left out.
+#: For each race with llama.cpp, the formats of its weights to try. Q8_0 rounds them, so it is not quite the same model.
+LLAMA_FORMATS = {"generate-llama-cpp": ("BF16", "F16"), "generate-llama-cpp-q8": ("Q8_0",)}
+#: For each of its other choices, the flags to try. Its BLAS device takes the large products unless it is left out.
 LLAMA_CHOICES = (
     ("", "--device none"),
     ("--flash-attn off", "--flash-attn on"),
@@ -38,59 +44,75 @@ class Timed:
     seconds: float
     texts: list[str]
 
+    @property
+    def rate(self) -> float:
+        return len(self.texts) / self.seconds
+
 
 def measure() -> Iterator[Race | Detail]:
     policies, prompts = _load()
     exact, few = policies["float32"], prompts[:CHECK_PROMPTS]
-    same = _ours(exact, few, 1, CHECK_TOKENS, 0) == _stock(exact, few, CHECK_TOKENS, do_sample=False)
+    same = _ours(exact, few, 1, CHECK_TOKENS, 0) == _stock(exact, few, len(few), CHECK_TOKENS, do_sample=False)
     must(same, "the greedy outputs differ")
 
     sampling = {"do_sample": True, "top_k": 0, "num_return_sequences": SAMPLES}
     trials = {}
     for dtype, policy in policies.items():
-        trials[dtype] = _timed(partial(_stock, policy, prompts[:1], TRIAL_TOKENS, **sampling)).seconds
+        trials[dtype] = _timed(partial(_stock, policy, prompts[:1], 1, TRIAL_TOKENS, **sampling)).seconds
         yield Detail(f"generate: trial of the peer, {dtype}", trials[dtype], "s")
     best = min(trials, key=trials.__getitem__)
-    peer = _timed(partial(_stock, policies[best], prompts, NEW_TOKENS, **sampling))
-    yield from _race("generate", policies, prompts, peer, best)
+    peers = {
+        f"{best}, {count * SAMPLES} rows at once": _timed(
+            partial(_stock, policies[best], prompts, count, NEW_TOKENS, **sampling)
+        )
+        for count in AT_ONCE
+    }
+    ours = yield from _time_ours("generate", policies, prompts)
+    yield from _race("generate", ours, peers)
 
 
 def measure_llama_cpp() -> Iterator[Race | Detail]:
     llama_cpp.check_installed()
     policies, prompts = _load()
-    exact = policies["float32"]
-    longest = max(map(len, exact.tokenizer(prompts)["input_ids"]))
-    with tempfile.TemporaryDirectory() as folder:
-        for dtype in ("float16", "bfloat16"):
-            llama_cpp.write_gguf(exact.model, exact.tokenizer, Path(folder, f"{dtype}.gguf"), dtype)
+    exact, few = policies["float32"], prompts[:CHECK_PROMPTS]
+    greedy = _ours(exact, few, 1, CHECK_TOKENS, 0)
+    ours = yield from _time_ours("generate-llama-cpp", policies, prompts)
+    for name, formats in LLAMA_FORMATS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            for kind in formats:
+                llama_cpp.write_gguf(exact.model, exact.tokenizer, Path(folder, f"{kind}.gguf"), kind)
+            run = partial(_llama, exact, Path(folder))
+            trial = partial(run, prompts[:TRIAL_PROMPTS], TRIAL_PROMPTS, SAMPLES, TRIAL_TOKENS, 1)
+            best = yield from _choose(name, (formats, *LLAMA_CHOICES), trial)
 
-        def run(settings: tuple[str, ...], asked: list[str], samples: int, new_tokens: int, heat: float = 1) -> Timed:
-            """In a new server, so that it has met no prompt before."""
-            model, flags = Path(folder, f"{settings[0]}.gguf"), " ".join(settings[1:]).split()
-            ids, stops = exact.tokenizer(asked)["input_ids"], exact.prompter.stop_strings
-            with llama_cpp.serve(model, len(asked) * samples, longest + NEW_TOKENS, flags) as server:
-                return _timed(lambda: [r["content"] for r in server.complete(ids, samples, new_tokens, heat, stops)])
+            theirs = run(few, len(few), 1, CHECK_TOKENS, 0, best).texts
+            alike = fmean(SequenceMatcher(None, *pair).ratio() for pair in zip(greedy, theirs, strict=True))
+            must(alike > 0.7, "the greedy outputs differ by more than rounding explains")
+            yield Detail(f"{name}: likeness of the greedy texts", alike, "share")
+            vectors = llama_cpp.features(Path(folder, f"{best[0]}.gguf"))
+            yield Detail(f"{name}: the peer's own kernels use vector instructions", int(bool(vectors)), "(1 is yes)")
+            settings = " ".join(filter(None, [*best, f"({vectors})" if vectors else ""]))
+            peers = {
+                f"{settings}, {count * SAMPLES} rows at once": run(prompts, count, SAMPLES, NEW_TOKENS, 1, best)
+                for count in AT_ONCE
+            }
+        yield from _race(name, ours, peers)
 
-        # One choice at a time: each is tried with the best of those before it.
-        choices = (("bfloat16", "float16"), *LLAMA_CHOICES)
-        best = tuple(options[0] for options in choices)
-        trials: dict[tuple[str, ...], float] = {}
-        for place, options in enumerate(choices):
-            for option in options:
-                settings = (*best[:place], option, *best[place + 1 :])
-                if settings not in trials:
-                    trials[settings] = run(settings, prompts[:1], TRIAL_ROWS, TRIAL_TOKENS // 2).seconds
-                    yield Detail(f"generate-llama-cpp: trial of the peer, {' '.join(settings)}", trials[settings], "s")
-            best = min(trials, key=trials.__getitem__)
 
-        few = prompts[:CHECK_PROMPTS]
-        ours, theirs = _ours(exact, few, 1, CHECK_TOKENS, 0), run(best, few, 1, CHECK_TOKENS, 0).texts
-        alike = fmean(SequenceMatcher(None, *pair).ratio() for pair in zip(ours, theirs, strict=True))
-        must(alike > 0.7, "the greedy outputs differ by more than 16-bit rounding explains")
-        yield Detail("generate-llama-cpp: likeness of the greedy texts", alike, "share")
-        peer = run(best, prompts, SAMPLES, NEW_TOKENS)
-        build = llama_cpp.build_of(Path(folder, f"{best[0]}.gguf"))
-    yield from _race("generate-llama-cpp", policies, prompts, peer, f"{' '.join(best)}, built with {build}")
+def _choose(
+    name: str, choices: Sequence[Settings], trial: Callable[[Settings], Timed]
+) -> Generator[Detail, None, Settings]:
+    """The fastest settings, one choice at a time: each is tried with the best of those before it."""
+    best = tuple(options[0] for options in choices)
+    trials: dict[Settings, float] = {}
+    for place, options in enumerate(choices):
+        for option in options:
+            settings = (*best[:place], option, *best[place + 1 :])
+            if settings not in trials:
+                trials[settings] = trial(settings).seconds
+                yield Detail(f"{name}: trial of the peer, {' '.join(filter(None, settings))}", trials[settings], "s")
+        best = min(trials, key=trials.__getitem__)
+    return best
 
 
 def _load() -> tuple[dict[str, Policy], list[str]]:
@@ -102,18 +124,23 @@ def _load() -> tuple[dict[str, Policy], list[str]]:
     return policies, sorted(prompts, key=len)
 
 
-def _race(
-    name: str, policies: dict[str, Policy], prompts: list[str], peer: Timed, settings: str
-) -> Iterator[Race | Detail]:
+def _time_ours(name: str, policies: dict[str, Policy], prompts: list[str]) -> Generator[Detail, None, Timed]:
     dtype = arithmetic.dtypes()[0]
     frozen.forget()  # so that packing the weights and computing the prompts are timed
     with arithmetic.counting() as operations:
         ours = _timed(partial(_ours, policies[dtype], prompts, SAMPLES, NEW_TOKENS, 1))
-    must(len(ours.texts) == len(peer.texts), f"the peer gave {len(peer.texts)} samples")
-    yield Race(name, len(ours.texts) / ours.seconds, len(peer.texts) / peer.seconds, "samples/s")
     yield Detail(f"{name}: mean sample, ours ({dtype})", fmean(map(len, ours.texts)), "characters")
-    yield Detail(f"{name}: mean sample, peer ({settings})", fmean(map(len, peer.texts)), "characters")
     yield arithmetic.share(name, sum(operations), ours.seconds, dtype)
+    return ours
+
+
+def _race(name: str, ours: Timed, peers: dict[str, Timed]) -> Iterator[Race | Detail]:
+    """Against the fastest of the peer's runs, which are given by their settings."""
+    for settings, peer in peers.items():
+        must(len(ours.texts) == len(peer.texts), f"the peer gave {len(peer.texts)} samples")
+        yield Detail(f"{name}: peer ({settings})", peer.rate, "samples/s")
+        yield Detail(f"{name}: mean sample, peer ({settings})", fmean(map(len, peer.texts)), "characters")
+    yield Race(name, ours.rate, max(peer.rate for peer in peers.values()), "samples/s")
 
 
 def _timed(generate: Callable[[], list[str]]) -> Timed:
@@ -128,10 +155,29 @@ def _ours(policy: Policy, prompts: list[str], samples: int, new_tokens: int, tem
     return [policy.prompter.text(completion.ids) for completion in done]
 
 
-def _stock(policy: Policy, prompts: list[str], new_tokens: int, **options: Any) -> list[str]:
-    """In one batch, which was faster than batches of 16 rows."""
+def _stock(policy: Policy, prompts: list[str], at_once: int, new_tokens: int, **options: Any) -> list[str]:
     torch.manual_seed(0)
     generate = stopping(policy.model.generate, sampler.ending(policy.tokenizer, [], policy.prompter.stop_strings))
-    batch = policy.tokenizer(prompts, padding=True, return_tensors="pt").to(policy.model.device)
-    ids = generate(**batch, max_new_tokens=new_tokens, **options)
-    return [policy.prompter.text(row) for row in ids[:, batch["input_ids"].shape[1] :].tolist()]
+    texts = []
+    for start in range(0, len(prompts), at_once):
+        batch = policy.tokenizer(prompts[start : start + at_once], padding=True, return_tensors="pt")
+        ids = generate(**batch, max_new_tokens=new_tokens, **options)
+        texts += [policy.prompter.text(row) for row in ids[:, batch["input_ids"].shape[1] :].tolist()]
+    return texts
+
+
+def _llama(
+    policy: Policy,
+    folder: Path,
+    prompts: list[str],
+    at_once: int,
+    samples: int,
+    new_tokens: int,
+    temperature: float,
+    settings: Settings,
+) -> Timed:
+    """In a new server, so that it has met no prompt before. The first of the settings is the weights' format."""
+    model, flags = folder / f"{settings[0]}.gguf", " ".join(settings[1:]).split()
+    ids, stops = policy.tokenizer(prompts)["input_ids"], policy.prompter.stop_strings
+    with llama_cpp.serve(model, at_once * samples, max(map(len, ids)) + NEW_TOKENS, flags) as server:
+        return _timed(partial(server.complete, ids, samples, new_tokens, temperature, stops))

@@ -18,6 +18,7 @@ import torch
 from cosmo.errors import Unavailable
 
 START_SECONDS = 120
+_FUSED = "shared_mlp.input_linear"
 _NAMES = {
     "model.embed_tokens": "token_embd",
     "model.norm": "output_norm",
@@ -26,7 +27,7 @@ _NAMES = {
     "post_attention_layernorm": "ffn_norm",
     "self_attn.o_proj": "attn_output",
     **{f"self_attn.{name}_proj": f"attn_{name}" for name in "qkv"},
-    **{f"mlp.{name}_proj": f"ffn_{name}" for name in ("gate", "up", "down")},
+    "shared_mlp.output_linear": "ffn_down",
 }
 
 
@@ -40,44 +41,61 @@ def check_installed() -> None:
         raise Unavailable("The package gguf, which writes llama.cpp's format, is missing: pip install '.[bench]'")
 
 
-def write_gguf(model: Any, tokenizer: Any, path: Path, dtype: str) -> None:
-    """For SmolLM2, whose head is its embedding. `dtype` is float16 or bfloat16."""
+def write_gguf(model: Any, tokenizer: Any, path: Path, kind: str) -> None:
+    """For a Granite with attention in every layer, whose head is its embedding. `kind` is F16, BF16 or Q8_0."""
     import gguf
 
-    config, writer = model.config, gguf.GGUFWriter(path, "llama")
+    config, writer = model.config, gguf.GGUFWriter(path, "granite")
     writer.add_block_count(config.num_hidden_layers)
     writer.add_context_length(config.max_position_embeddings)
     writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_feed_forward_length(config.shared_intermediate_size)
     writer.add_head_count(config.num_attention_heads)
     writer.add_head_count_kv(config.num_key_value_heads)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    writer.add_embedding_scale(config.embedding_multiplier)
+    writer.add_attention_scale(config.attention_multiplier)
+    writer.add_residual_scale(config.residual_multiplier)
+    writer.add_logit_scale(config.logits_scaling)
 
     tokens, special = tokenizer.convert_ids_to_tokens(range(config.vocab_size)), tokenizer.added_tokens_decoder
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre("dbrx")
     writer.add_token_list(tokens)
     writer.add_token_types([gguf.TokenType["CONTROL" if n in special else "NORMAL"] for n in range(len(tokens))])
     merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
     writer.add_token_merges([" ".join(pair) for pair in merges])
     writer.add_eos_token_id(tokenizer.eos_token_id)
 
-    kind = gguf.GGMLQuantizationType["BF16" if dtype == "bfloat16" else "F16"]
-    for name, weight in model.named_parameters():
-        weight = weight.detach()
-        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp turns neighbours, not a head's two halves
-            weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
-        for ours, theirs in _NAMES.items():
-            name = name.replace(ours, theirs)
+    stored = gguf.GGMLQuantizationType[kind]
+    for name, weight in _tensors(model):
+        values = weight.float().numpy()
         if weight.ndim == 1:
-            writer.add_tensor(name, weight.float().numpy())
+            writer.add_tensor(name, values)
         else:
-            writer.add_tensor(name, weight.to(getattr(torch, dtype)).view(torch.uint8).numpy(), raw_dtype=kind)
+            writer.add_tensor(name, gguf.quantize(values, stored), raw_dtype=stored)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _tensors(model: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    """As llama.cpp names and arranges them."""
+    head_size = model.config.hidden_size // model.config.num_attention_heads
+    for name, weight in model.named_parameters():
+        weight = weight.detach()
+        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp turns neighbours, not a head's two halves
+            weight = weight.unflatten(0, (-1, 2, head_size // 2)).transpose(1, 2).flatten(0, 2)
+        for ours, theirs in _NAMES.items():
+            name = name.replace(ours, theirs)
+        if _FUSED in name:
+            gate, up = weight.chunk(2)
+            yield name.replace(_FUSED, "ffn_gate"), gate
+            yield name.replace(_FUSED, "ffn_up"), up
+        else:
+            yield name, weight
 
 
 class Server:
@@ -92,14 +110,16 @@ class Server:
 
     def complete(
         self, prompts: list[list[int]], samples: int, new_tokens: int, temperature: float, stops: Sequence[str]
-    ) -> list[dict[str, Any]]:
+    ) -> list[str]:
         """In one request. The server computes each prompt once for all its samples, and batches the rows."""
         body = {"prompt": prompts, "n_cmpl": samples, "n_predict": new_tokens, "stop": list(stops)}
-        return self.ask("completion", body | {"temperature": temperature, "samplers": ["temperature"]})
+        replies = self.ask("completion", body | {"temperature": temperature, "samplers": ["temperature"]})
+        return [reply["content"] for reply in replies]
 
 
 @contextmanager
 def serve(model: Path, rows: int, tokens_each: int, flags: Sequence[str]) -> Iterator[Server]:
+    """It writes up to `rows` sequences at once, and starts more as those end."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         server = Server(probe.getsockname()[1])
@@ -115,10 +135,10 @@ def serve(model: Path, rows: int, tokens_each: int, flags: Sequence[str]) -> Ite
             process.kill()
 
 
-def build_of(model: Path) -> str:
-    """The processor features that the latest server of this model said it was built with. Its speed turns on them."""
+def features(model: Path) -> str:
+    """The vector instructions that the latest server of this model said it was built with. Its speed turns on them."""
     said = model.with_suffix(".log").read_text().partition("CPU :")[2].partition("\n")[0]
-    return " ".join(re.findall(r"(\w+) = 1", said)) or "unknown features"
+    return " ".join(re.findall(r"((?:AVX|AMX|NEON|SVE)\w*) = 1", said))
 
 
 def _wait_for(server: Server, process: subprocess.Popen[bytes], log: Path) -> None:

@@ -1,4 +1,7 @@
-"""Training SmolLM2-135M on HumanEval against stock `GRPOTrainer`, with replay off and a gradient on every row."""
+"""Training the default model on whole HumanEval functions, against stock `GRPOTrainer`.
+
+Replay is off, and every row has a gradient. Both sides train the layers that `cosmo train` does.
+"""
 
 import resource
 import sys
@@ -20,32 +23,25 @@ from benchmarks.common import Detail, Race, alone, must
 from cosmo.config import CosmoConfig
 from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
-from cosmo.host.machine import prompt_cache_gb
 from cosmo.model import sampler
 from cosmo.model.stock import stopping
 from cosmo.run.reward import Reward
-from cosmo.run.settings import Evaluation
+from cosmo.run.settings import Run
 from cosmo.run.starts import load_policy
 from cosmo.tasks.benchmark import Benchmark
-from cosmo.tasks.policies import DEFAULT_MODEL
 from cosmo.trainer import CosmoTrainer
 
 GROUP = 4
-LARGER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 @dataclass(frozen=True)
 class Work:
     """What both sides do."""
 
-    name: str
     steps: int
     prompts: int  # in a step
-    pool: int  # of problems, whose tasks are met in turn
+    pool: int  # of tasks, which are met in turn
     new_tokens: int
-    finish: int = 0
-    trained_layers: int | None = None
-    model: str = DEFAULT_MODEL
     stops: bool = True
 
 
@@ -72,50 +68,33 @@ class Result:
     gradient: Any
 
 
-WHOLE = Work("train", steps=2, prompts=4, pool=8, new_tokens=64, trained_layers=10)
-FINISH = Work("train-finish", steps=20, prompts=4, pool=8, new_tokens=32, finish=2, trained_layers=3)
+WORK = Work(steps=3, prompts=4, pool=6, new_tokens=192)  # each task comes twice, since a run comes back to its tasks
 
 
-def measure_whole() -> Iterator[Race | Detail]:
+def measure(work: Work = WORK) -> Iterator[Race | Detail]:
     error = alone(_gradient_error)
     must(error < 1e-3, f"the gradients differ by {error:.2g} of their size")  # NaN, if there was no gradient
     yield Detail("train: gradient error in float32", error, "of the peer's norm")
-    yield from _race(WHOLE)
-
-
-def measure_finishing() -> Iterator[Race | Detail]:
-    yield from _race(FINISH)
-
-
-def measure_memory() -> Iterator[Detail]:
-    """A step of 32 programs and its night, in a process whose prompt cache is already as full as it can get."""
-    for model in (DEFAULT_MODEL, LARGER_MODEL):
-        work = replace(FINISH, steps=1, prompts=8, model=model)
-        side = Side(work.prompts * GROUP, arithmetic.dtypes()[0], arm="uniform")
-        yield Detail(f"memory: {model}, {side}", alone(_with_a_full_cache, work, side), "GB")
-
-
-def _race(work: Work) -> Iterator[Race | Detail]:
-    trials = alone(_try_peers, work)
+    trials = alone(_try_peers)
     for side, seconds in trials.items():
-        yield Detail(f"{work.name}: trial of the peer, {side}", seconds, "s")
+        yield Detail(f"train: trial of the peer, {side}", seconds, "s")
     sides = {
         "ours": Side(work.prompts * GROUP, arithmetic.dtypes()[0], arm="grpo"),
         "peer": min(trials, key=trials.__getitem__),
     }
     results = {name: alone(_train, work, side) for name, side in sides.items()}
     speeds = {name: work.steps * work.prompts * GROUP / result.seconds for name, result in results.items()}
-    yield Race(work.name, speeds["ours"], speeds["peer"], "graded completions/s")
+    yield Race("train", speeds["ours"], speeds["peer"], "graded completions/s")
     for name, result in results.items():
-        yield Detail(f"{work.name}: a step, {name} ({sides[name]})", result.seconds / work.steps, "s")
-        yield Detail(f"{work.name}: mean completion, {name}", result.tokens, "tokens")
-        yield Detail(f"{work.name}: peak memory, {name}", result.peak_gb, "GB")
-    yield arithmetic.share(work.name, results["ours"].operations, results["ours"].seconds, sides["ours"].dtype)
+        yield Detail(f"train: a step, {name} ({sides[name]})", result.seconds / work.steps, "s")
+        yield Detail(f"train: mean completion, {name}", result.tokens, "tokens")
+        yield Detail(f"train: peak memory, {name}", result.peak_gb, "GB")
+    yield arithmetic.share("train", results["ours"].operations, results["ours"].seconds, sides["ours"].dtype)
 
 
-def _try_peers(work: Work) -> dict[Side, float]:
+def _try_peers() -> dict[Side, float]:
     """The seconds for one short group: first in each dtype, and then in the best one at other micro-batches."""
-    work = replace(work, steps=1, prompts=1, pool=1, new_tokens=8)
+    work = Work(steps=1, prompts=1, pool=1, new_tokens=8)
     sides = [Side(2, dtype) for dtype in arithmetic.dtypes()]
     sides += [replace(side, autocast=True) for side in sides if side.dtype == "bfloat16"]
     _train(work, sides[0])  # or the first would pay for warming the process up
@@ -129,17 +108,9 @@ def _try_peers(work: Work) -> dict[Side, float]:
 
 def _gradient_error() -> float:
     """Without stop strings: stock TRL appends an end token after one and trains on it, and the kit does not."""
-    work = replace(WHOLE, steps=1, prompts=1, pool=1, new_tokens=12, trained_layers=3, stops=False)
+    work = Work(steps=1, prompts=1, pool=1, new_tokens=12, stops=False)
     ours, stock = (torch.tensor(_train(work, Side(GROUP, "float32", arm=arm)).gradient) for arm in ("grpo", None))
     return ((ours - stock).norm() / stock.norm()).item()
-
-
-def _with_a_full_cache(work: Work, side: Side) -> float:
-    # Real prompts would take minutes to fill it.
-    ballast = torch.ones(round(prompt_cache_gb() * 1e9), dtype=torch.uint8)
-    peak = _train(work, side).peak_gb
-    del ballast
-    return peak
 
 
 class _KeepGradient(TrainerCallback):
@@ -153,8 +124,7 @@ class _KeepGradient(TrainerCallback):
 def _train(work: Work, side: Side) -> Result:
     """Loading is not timed. Packing weights and filling the prompt cache happen inside `train`, and are."""
     no_telemetry()
-    chosen: Any = {"dtype": side.dtype, "trained_layers": work.trained_layers}
-    settings = Evaluation(model=work.model, task_count=work.pool, finish=work.finish, device="cpu", **chosen)
+    settings = Run(task_count=work.pool, device="cpu", dtype=side.dtype)  # type: ignore[arg-type]
     with Grader(remember=False) as grader, tempfile.TemporaryDirectory() as folder:
         tasks = Benchmark(settings).select(settings, grader).tasks
         policy = load_policy(settings, grader, trainable=True)
@@ -196,6 +166,7 @@ def _options(work: Work, side: Side, folder: str) -> dict[str, Any]:
         "use_cpu": True,
         "bf16": side.autocast,
         "activation_checkpointing": False,
+        "router_aux_loss_coef": 0.0,  # or TRL asks Granite for the loss of experts that it does not have
         "logging_steps": 1,
         "save_strategy": "no",
         "disable_tqdm": True,
