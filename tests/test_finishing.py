@@ -112,7 +112,8 @@ def test_a_repair_prompt_keeps_the_given_lines(tasks, prompt):
     task = Benchmark(settings).get("plain/2/last1")
     failure = Failure(task.task_id, task.program("\n    return z"), "undefined_name", "NameError: z")
     text = settings.kind.prompter(settings, toy.tokenizer()).prompt(task, failure)
-    assert "(NameError: z):\n#     return z\n" in text and text.endswith("y = x + 2\n\n    # the answer")
+    assert "Avoid this bug: NameError: z\n" in text and "return z" not in text
+    assert text.endswith("y = x + 2\n\n    # the answer")
 
 
 def test_the_commands(tasks, model, tmp_path, capsys):

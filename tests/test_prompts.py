@@ -1,6 +1,7 @@
 """Prompts, the reward function, and runs of a model that stands in for a pretrained one."""
 
 import json
+from dataclasses import replace
 
 import pytest
 import toy
@@ -11,6 +12,7 @@ from transformers import Qwen2Tokenizer, TrainerState
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.host.hub import model_folder
 from cosmo.model import sampler
+from cosmo.model.forks import Forks
 from cosmo.model.loading import load_model, load_tokenizer
 from cosmo.model.sampler import sample
 from cosmo.outcomes import Failure
@@ -64,8 +66,38 @@ def test_a_chat_model_gets_its_template_and_an_open_fence(tasks, tokenizer):
         '<|im_start|>assistant\n```python\ndef first(items):\n    """Return the first item."""'
     )
     assert prompter.cut("\n    return a()\ndef a(): ...\n```\nDone") == "\n    return a()\ndef a(): ..."
-    failure = Failure("own/first", tasks[1].program("    return items[9]\n"), "runtime_error", "IndexError: out")
-    assert "(IndexError: out):\ndef first(items):\n    return items[9]\n" in prompter.prompt(tasks[1], failure)
+
+
+@pytest.mark.parametrize(
+    ("stub", "error", "posed"),
+    [
+        ('def f():\n    """One."""\n', "a test failed", 'def f():\n    """One."""'),
+        ('def f():\n    """One."""\n', 'Oops: """', 'def f():\n    """One.\n\n    Avoid this bug: Oops: \n    """'),
+        (
+            "def f():\n\t'''One.\n\t'''\n",
+            "test_docstring_examples failed on f(), which gave 2: AssertionError: f() should print 1, not 2",
+            "def f():\n\t'''One.\n\n\tAvoid this bug: f() should print 1, not 2\n\t'''",
+        ),
+        ("def f():\n", "NameError: z", "# Avoid this bug: NameError: z\ndef f():"),
+    ],
+)
+def test_a_repair_prompt_has_what_the_error_says_and_no_program_to_copy(tasks, stub, error, posed):
+    failure = Failure("", f"{stub}    return 2", "wrong_answer", error)
+    assert Prompter(Evaluation(), toy.tokenizer()).prompt(replace(tasks[1], stub=stub), failure) == posed
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_forks_give_the_greedy_program_and_then_new_ones_beside_rows_that_are_sampled(kind):
+    def write(temperature, forks=()):
+        return [one.ids for one in sample(model, toy.tokenizer(), ["ab", "cab"], 2, temperature, forks=forks)]
+
+    model, forks = toy.model(kind), Forks()
+    written, beside = zip(*(write(1.0, [forks, None]) for _ in range(6)), strict=True)
+    assert written[0] == write(0.0)[0] and len(set(map(tuple, written))) == 6 and beside == (write(1.0)[1],) * 6
+    second, prompt = written[1], toy.tokenizer().encode("ab")
+    fork = 1 if second[0] != written[0][0] else 2
+    rivals = [[*written[0][:at], token] for at in range(2) for token in range(7) if token != written[0][at]]
+    assert second[:fork] == max(rivals, key=lambda ids: toy.sequence_logps(model, prompt, ids).sum())
 
 
 def test_no_prompt_depends_on_the_clock(tasks, tmp_path):
@@ -134,7 +166,7 @@ def test_a_prompt_never_ends_inside_a_token(like_qwen, finish):
 def test_repair_prompts_count_against_the_models_context(tasks, tokenizer):
     policy = Policy(toy.model(max_position_embeddings=300), tokenizer, Evaluation(max_new_tokens=80))
     policy.check_fits(tasks)
-    with pytest.raises(CosmoError, match=r"repair prompt of own/double .* limit of 300"):
+    with pytest.raises(CosmoError, match=r"repair prompt of own/\w+ .* limit of 300"):
         policy.check_fits(tasks, repairs=True)
 
 

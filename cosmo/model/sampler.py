@@ -10,6 +10,7 @@ from cosmo.model import stock
 from cosmo.model.anatomy import Model, causal_lm, fits
 from cosmo.model.decode import Completion, Ends, decode
 from cosmo.model.draws import seeded_pick
+from cosmo.model.forks import Forks, following
 from cosmo.model.network import Network
 
 PROMPT_BYTES = 2**29  # the keys and values of a batch's prompts stay under this...
@@ -43,10 +44,12 @@ def sample(
     on_batch: Callable[[int], object] = lambda rows: None,
     top_p: float = 1.0,
     streams: Sequence[int] = (),
+    forks: Sequence[Forks | None] = (),
 ) -> list[Completion]:
     """A completion for each prompt; at temperature 0, the greedy one. The global generator is left alone.
 
-    A prompt's random numbers go by its place in the list, or by the place that `streams` gives it.
+    A prompt's random numbers go by its place in the list, or by the place that `streams` gives it. One that has
+    `forks` is not sampled: it gets the likeliest program that they have left.
     """
     ids = tokenizer(list(prompts))["input_ids"] if prompts else []
     draws = torch.rand(len(ids), new_tokens, generator=torch.Generator().manual_seed(seed), device="cpu")
@@ -61,6 +64,7 @@ def sample(
         for batch in _batches(model, ids, new_tokens, shares_prompts=network is not None):
             give_back_memory()  # a batch is a run's peak, and would come on top of what training has freed
             pick = seeded_pick(draws[batch], temperature, top_p)
+            pick = following([forks[row] for row in batch], pick) if forks else pick
             how = ([ids[row] for row in batch], new_tokens, temperature or 1.0, pick, ends)
             done = decode(network, *how)[0] if network else stock.generate(model, *how, tokenizer.pad_token_id)
             completions.update(zip(batch, done, strict=True))

@@ -11,6 +11,7 @@ from typing import Literal
 
 from cosmo.errors import Unavailable
 from cosmo.grading.grader import Grader
+from cosmo.model.forks import Forks
 from cosmo.outcomes import Failure
 from cosmo.run.metrics import REPAIR_TRIES, Tally, calibration_error
 from cosmo.run.policy import Attempt, Policy
@@ -102,16 +103,24 @@ def first_failures(attempts: Sequence[Attempt]) -> list[Failure]:
 
 
 def failed_tries(
-    policy: Policy, tasks: Sequence[AnyTask], failures: Sequence[Failure], grader: Grader, kinds: Sequence[Feedback]
+    policy: Policy,
+    tasks: Sequence[AnyTask],
+    failures: Sequence[Failure],
+    grader: Grader,
+    kinds: Sequence[Feedback],
+    tries: int = REPAIR_TRIES,
+    temperature: float = 1.0,
 ) -> dict[Feedback, dict[str, float]]:
     """How many of its tries at each failure fail before one passes, by kind of feedback and task id.
 
-    The policy sees its latest program with its `own` error or with `another` program's, or just samples again.
+    In the repair loop the policy is told its `own` latest error, or `another` program's, and writes the likeliest
+    program that it has not tried yet. With `none` it samples again blindly, at `temperature`.
     The kinds share their batches, since a few rows cost hardly more than one.
     """
     by_id, rng = {task.task_id: task for task in tasks}, random.Random(policy.settings.seed)
     failed = {kind: dict.fromkeys((failure.task_id for failure in failures), 0.0) for kind in kinds}
     unfixed = {kind: list(failures) for kind in kinds}
+    forks = {(kind, failure.task_id): Forks() for kind in kinds if kind != "none" for failure in failures}
 
     def shown(failure: Failure, kind: Feedback) -> Failure | None:
         if kind != "another":
@@ -120,14 +129,16 @@ def failed_tries(
         other = rng.choice(others) if others else _UNRELATED
         return replace(failure, outcome=other.outcome, error=other.error)
 
-    for number in range(1, REPAIR_TRIES + 1):
+    for number in range(1, tries + 1):
         rows = [(kind, place, failure) for kind in kinds for place, failure in enumerate(unfixed[kind])]
         attempts = policy.attempt(
             [by_id[failure.task_id] for _, _, failure in rows],
             grader,
             seed=policy.settings.seed + 2**31 * number,  # apart from every seed that a run can have
+            temperature=temperature,
             failures=[shown(failure, kind) for kind, _, failure in rows],
             streams=[place for _, place, _ in rows],
+            forks=[forks.get((kind, failure.task_id)) for kind, _, failure in rows],
         )
         unfixed = {kind: [] for kind in kinds}
         for (kind, _, failure), attempt in zip(rows, attempts, strict=True):

@@ -12,6 +12,7 @@ from cosmo.grading.grader import Grader
 from cosmo.model import sampler
 from cosmo.model.anatomy import Model
 from cosmo.model.decode import Completion
+from cosmo.model.forks import Forks
 from cosmo.outcomes import Failure, Verdict
 from cosmo.run.card import model_card
 from cosmo.run.settings import Evaluation
@@ -80,8 +81,12 @@ class Policy:
         failures: Sequence[Failure | None] | None = None,
         top_p: float = 1.0,
         streams: Sequence[int] = (),
+        forks: Sequence[Forks | None] = (),
     ) -> list[Attempt]:
-        """One graded program for each task. With `failures`, each is a repair of the one at its position."""
+        """One graded program for each task. With `failures`, each is a repair of the one at its position.
+
+        `sampler.sample` explains `streams` and `forks`.
+        """
         prompts = [self.prompter.prompt(task, failures[i] if failures else None) for i, task in enumerate(tasks)]
         sample = partial(
             sampler.sample,
@@ -95,8 +100,9 @@ class Policy:
             on_batch=self.on_batch,
             top_p=top_p,
             streams=streams,
+            forks=forks,
         )
-        if self._shared and self._shared[0] == self.checksum():
+        if self._shared and not any(forks) and self._shared[0] == self.checksum():
             path = self._shared[1] / f"{digest([prompts, temperature, top_p, seed, *streams])}.json"
             completions = [Completion(**kept) for kept in cached_json(path, lambda: list(map(asdict, sample())))]
         else:

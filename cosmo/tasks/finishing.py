@@ -15,7 +15,7 @@ from cosmo.grading.grader import Task
 from cosmo.outcomes import Failure
 from cosmo.store.files import digest
 from cosmo.tasks.code_task import CodeTask
-from cosmo.tasks.prompts import Prompter, feedback, signature
+from cosmo.tasks.prompts import Prompter, signature, with_error
 
 NOT_THE_BENCHMARKS = "{}: the model was given most of each function, so these are not the benchmark's own scores."
 _ID = re.compile(r"(.+)/last([1-9][0-9]?)", re.DOTALL)
@@ -97,7 +97,4 @@ class FinishingPrompter(Prompter):
         request, given = "Complete the Python function." if self.chat else "", task.given
         if not task.stub or self.settings.prompt == "instruct":
             request, given = task.instruction, given.replace(task.stub.rstrip(), signature(task.stub), 1)
-        if failure:  # only its ending is shown here, since the given lines follow as always
-            tried = failure.code.removeprefix(task.given).strip("\n")
-            request = f"{request}\n{feedback(tried, failure, 'ending')}"
-        return self.render(request, task.preamble + given)
+        return self.render(*with_error(request, task.preamble + given, task.stub, failure))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from cosmo.errors import CosmoError
+from cosmo.grading.jail.in_folder import EXAMPLES
 from cosmo.model import chat
 from cosmo.outcomes import Failure
 from cosmo.tasks.settings import Posing
@@ -12,8 +13,10 @@ from cosmo.tasks.settings import Posing
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-MAX_SHOWN_CHARS = 1500  # of a failed program, in a repair prompt
-ERROR_TOKENS = 80  # most errors are cut to 200 characters, which seldom come to more
+ERROR_TOKENS = 100  # most errors are cut to 200 characters, which seldom come to more with the words around them
+_SAYS_NOTHING = "a test failed"  # all that a program is told of a hidden test
+_SAID_TWICE = re.compile(rf"^{EXAMPLES} (.*AssertionError: )?")  # an example's own message names the call again
+_DOCSTRING_END = re.compile(r"""^([ \t]*).*(\"{3}|'{3})\Z""", re.MULTILINE)
 _AFTER_CODE = ("\n```", "\nif __name__", "\nprint", "\nassert", "\n#")
 _NEXT_DEFINITION = ("\ndef ", "\nclass ", "\nif ")  # a base model writes on for ever; a chat model closes its fence
 
@@ -42,12 +45,7 @@ class Prompter:
         request = "Complete the Python function." if self.chat else ""
         if not task.stub or self.settings.prompt == "instruct":
             request, code = task.instruction, (task.preamble + signature(task.stub)).strip()
-        if failure:
-            shown = failure.code
-            if shown.startswith(task.stub.rstrip()):  # the docstring follows anyway
-                shown = signature(task.stub) + shown.removeprefix(task.stub.rstrip())
-            request = f"{request}\n{feedback(shown, failure)}"
-        return self.render(request, code)
+        return self.render(*with_error(request, code, task.stub, failure))
 
     def render(self, request: str, code: str) -> str:
         if code and not code.endswith("\n"):
@@ -83,10 +81,8 @@ class Prompter:
         answer = self.settings.max_new_tokens
         for task in tasks:
             kind, length = "prompt", len(self.tokenizer(self.prompt(task))["input_ids"])
-            if repairs and length + answer <= room:  # a repair prompt also holds an earlier answer, and its error
-                around = self.prompt(task, Failure(task.task_id, task.program("    pass"), "", ""))
-                kind, length = "repair prompt", len(self.tokenizer(around)["input_ids"])
-                length += min(answer, MAX_SHOWN_CHARS) + ERROR_TOKENS
+            if repairs and length + answer <= room:
+                kind, length = "repair prompt", length + ERROR_TOKENS
             if length + answer > room:
                 raise CosmoError(
                     f"The {kind} of {task.task_id} can have {length} tokens. With max_new_tokens ({answer}) that is "
@@ -98,5 +94,16 @@ def signature(stub: str) -> str:
     return re.split(r"""(?<=:)[ \t]*\n\s*[rRuU]?(?:\"\"\"|''')""", stub, maxsplit=1)[0].rstrip()
 
 
-def feedback(code: str, failure: Failure, what: str = "attempt") -> str:
-    return f"This {what} failed ({failure.error}):\n{code[:MAX_SHOWN_CHARS].rstrip()}\nWrite a correct version."
+def with_error(request: str, code: str, stub: str, failure: Failure | None) -> tuple[str, str]:
+    """The request and the code of a repair prompt. The error ends the docstring or, with none, the request.
+
+    The failed program is left out, since a small model copies it. `benchmarks/repairs.py` compares the ways.
+    """
+    if not failure or failure.error == _SAYS_NOTHING:
+        return request, code
+    note, stub = f"Avoid this bug: {_SAID_TWICE.sub('', failure.error)}", stub.rstrip()
+    if not (stub in code and (end := _DOCSTRING_END.search(stub))):
+        return f"{request}\n{note}", code
+    indent, quotes = end.groups()
+    noted = f"{stub.removesuffix(quotes).rstrip()}\n\n{indent}{note.replace(quotes, '')}\n{indent}{quotes}"
+    return request, code.replace(stub, noted, 1)

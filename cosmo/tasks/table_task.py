@@ -17,7 +17,7 @@ from cosmo.grading.jail.tables import MAX_CELLS
 from cosmo.outcomes import Failure, Verdict
 from cosmo.store.files import digest
 from cosmo.tasks.data_files import data_file
-from cosmo.tasks.prompts import Prompter, feedback
+from cosmo.tasks.prompts import Prompter, with_error
 
 if TYPE_CHECKING:
     from cosmo.tasks.benchmark import AnyTask
@@ -119,5 +119,4 @@ class TablePrompter(Prompter):
     def prompt(self, task: "AnyTask", failure: Failure | None = None) -> str:
         if not isinstance(task, TableTask):
             return super().prompt(task, failure)
-        shown = f"\n{feedback(failure.code, failure)}" if failure else ""
-        return self.render(task.instruction + shown, task.preamble)
+        return self.render(*with_error(task.instruction, task.preamble, task.stub, failure))

@@ -16,7 +16,7 @@ from cosmo.host.hub import model_folder
 from cosmo.run.settings import Evaluation, Tasks
 from cosmo.store.files import atomic, cache_dir, shipped
 from cosmo.tasks.benchmark import Benchmark
-from cosmo.tasks.policies import DEFAULT_MODEL
+from cosmo.tasks.policies import DEFAULT_MODEL, SMALL_MODEL
 
 FRONT_PAGE = "start_here.ipynb"
 
@@ -51,7 +51,7 @@ def lab(jupyter: Positional[tuple[str, ...]] = (), out: Path = Path("cosmocore-n
 
 
 def prefetch(max_level: int = 3) -> None:
-    """Make the warm starts and fetch the model and the data, for a class with no network.
+    """Make the warm starts and fetch the models and the data, for a class with no network.
 
     Args:
         max_level: That of the warm starts. The course's is 3.
@@ -59,7 +59,8 @@ def prefetch(max_level: int = 3) -> None:
     wanted: dict[str, Callable[[], object]] = {
         "start: undertrained": lambda: _warm_start("undertrained", max_level),
         "start: misled": lambda: _warm_start("misled", max_level),
-        "model": lambda: model_folder(DEFAULT_MODEL),
+        "model: default": lambda: model_folder(DEFAULT_MODEL),
+        "model: small": lambda: model_folder(SMALL_MODEL),
         "data: humaneval": lambda: Benchmark(Tasks()).source,
         "data: bigcodebench": lambda: Benchmark(Tasks(benchmark="bigcodebench")).source,
     }

@@ -1,4 +1,4 @@
-"""An assistant that learns from a scolding. Read `core`, then `night`. docs/teaching.md is its manual."""
+"""An assistant that learns from a scolding. Read `core`, `pupil`, then `night`. docs/teaching.md is its manual."""
 
 from cosmo.explore.assistant.answers import Answer
 from cosmo.explore.assistant.core import Assistant

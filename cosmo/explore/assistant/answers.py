@@ -19,7 +19,7 @@ class Change(NamedTuple):
     request: str
     program: str
     role: str  # "first try" or "repair"
-    rating: str  # "scolded", "praised" or "correction"
+    rating: str  # "scolded", "praised", "correction" or "second thought"
     before: float  # its probability when it was rated
     now: float
 

@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 
 from cosmo.errors import CosmoError, require
-from cosmo.explore.assistant.questions import NAME_A_MODEL, Question, Ran
+from cosmo.explore.assistant.questions import Question, Ran
 from cosmo.grading.extract import parse
 from cosmo.grading.grader import Grader
 from cosmo.outcomes import Verdict
@@ -61,7 +61,7 @@ class FunctionQuestion(Question):
         return Ran(program, verdict, reply["columns"][:-1] if rows else [], [row[:-1] for row in rows])
 
 
-def about_function(request: str, signature: str | None, policy: Policy) -> FunctionQuestion:
+def function_task(request: str, signature: str | None) -> CodeTask:
     """From words and a signature such as `double(x)`, or from the source of a function with only a docstring."""
     source = request
     if signature:
@@ -71,11 +71,16 @@ def about_function(request: str, signature: str | None, policy: Policy) -> Funct
     if not function:
         require(not signature, f"A function's signature looks like double(x), and not like {signature!r}.")
         raise CosmoError("Name the tables of a pipeline, or give a function's signature, such as double(x).")
-    require(policy.settings.model, f"The tiny policy cannot write a function. {NAME_A_MODEL}")
+    _examples(function)  # so that a bad one is refused before any model is loaded
     lines = f"{source}\n".split("\n")
     preamble, stub = "".join(f"{line}\n" for line in lines[: function.lineno - 1]), lines[function.lineno - 1 :]
-    task = CodeTask(function.name, preamble, "\n".join(stub), "", function.name, test="", harness="plain", reference="")
-    examples = _examples(ast.get_docstring(function) or "")
+    return CodeTask(function.name, preamble, "\n".join(stub), "", function.name, test="", harness="plain", reference="")
+
+
+def about_function(request: str, task: CodeTask, policy: Policy) -> FunctionQuestion:
+    function = _last_function(task.stub)
+    assert function
+    examples = _examples(function)
     is_checked = any(expected for _, expected in examples)
     return FunctionQuestion(request, task, Prompter(policy.settings, policy.tokenizer), is_checked, examples)
 
@@ -90,9 +95,9 @@ def _parameters(function: ast.FunctionDef) -> list[str]:
     return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
 
 
-def _examples(docstring: str) -> list[tuple[str, str]]:
+def _examples(function: ast.FunctionDef) -> list[tuple[str, str]]:
     try:
-        found = doctest.DocTestParser().get_examples(docstring, "the request")
+        found = doctest.DocTestParser().get_examples(ast.get_docstring(function) or "", "the request")
     except ValueError as error:
         raise CosmoError(f"An example cannot be read: {error}") from None
     examples = [(example.source.strip(), example.want.strip()) for example in found]

@@ -21,6 +21,7 @@ from cosmo.store.files import check_writable, read_json
 
 FORMAT = 1
 FILE = "assistant.json"
+SECOND_THOUGHT = "second thought"  # the rating of a partner that the policy found itself
 _KEPT = ("benchmark", "start", "model", "prompt_style", "max_new_tokens", "seed")
 
 
@@ -39,10 +40,16 @@ class Memory(BaseModel):
         return [episode for episode in self.rated if episode.step > self.dreams]
 
     def add(self, new: list[Episode]) -> None:
-        """The latest word on a program is the one that counts, whether it was an answer or a correction."""
+        """The latest word on a program is the one that counts, and any word on a question ends its second thoughts."""
         overruled = {_key(one) for episode in new for one in (episode, episode.partner) if one}
+        prompts = [episode.prompt_ids for episode in new]
+
+        def is_outdated(partner: Episode) -> bool:
+            is_own = partner.extra.get("rating") == SECOND_THOUGHT
+            return _key(partner) in overruled or (is_own and partner.prompt_ids in prompts)
+
         older = [episode for episode in self.rated if _key(episode) not in overruled]
-        older = [replace(one, partner=None) if one.partner and _key(one.partner) in overruled else one for one in older]
+        older = [replace(one, partner=None) if one.partner and is_outdated(one.partner) else one for one in older]
         self.rated = older + new
 
 

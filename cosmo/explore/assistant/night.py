@@ -28,6 +28,7 @@ from cosmo.model.batches import night_batch
 from cosmo.tagger import targets
 
 DRAWS_PER_NEW_RATING = 4
+MOST_OVERTIME = 4  # a dream that has a correction to learn may last this many times its steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,14 +77,18 @@ def dream(model: Model, rated: Sequence[Episode], anchors: Sequence[Episode], ni
     buffer = ReplayBuffer(ARM, Replay(buffer_capacity=len(rated)), seed)
     for episode in rated:
         buffer.offer(episode)
-    new = sum(episode.step == rated[-1].step for episode in rated)
+    newest = [episode for episode in rated if episode.step == rated[-1].step]
+    corrections = {tuple(episode.prompt_ids): episode.partner for episode in newest if episode.partner}.values()
     disputed = {tuple(episode.prompt_ids) for episode in rated}
     anchors = [anchor for anchor in anchors if tuple(anchor.prompt_ids) not in disputed]
     weights = trainable(model)
     optimizer = torch.optim.Adam(weights, night.learning_rate)
-    for _ in range(night.steps):
+    for step in range(night.steps * MOST_OVERTIME):
+        # Half-way from a mistake to its correction lie programs that are neither. Past one half, it is the answer.
+        if step >= night.steps and all(probability(model, correction) > 0.5 for correction in corrections):
+            break
         optimizer.zero_grad()
-        drawn = buffer.draw(DRAWS_PER_NEW_RATING * (new + 1))
+        drawn = buffer.draw(DRAWS_PER_NEW_RATING * (len(newest) + 1))
         for rows in _passes(_merged(drawn), night):
             _replay_loss(model, rows).backward()
         held = [anchors[index] for index in buffer.rng.permutation(len(anchors))[: night.anchors_per_step]]

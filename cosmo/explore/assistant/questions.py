@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Union
 
@@ -11,14 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cosmo.errors import CosmoError, require
+from cosmo.explore.assistant.tiny import RequestAlone, respelled
 from cosmo.grading.grader import Grader
 from cosmo.outcomes import Failure, Verdict
 from cosmo.run.policy import Policy
 from cosmo.tasks.benchmark import AnyTask
-from cosmo.tasks.miniworld.corpus import tiny_prompt
 from cosmo.tasks.miniworld.generator import PipelineTask
-from cosmo.tasks.miniworld.world import MiniWorld, TinyPrompter
-from cosmo.tasks.policies import DEFAULT_MODEL
+from cosmo.tasks.miniworld.world import MiniWorld, PipelinePrompter
 from cosmo.tasks.prompts import Prompter
 from cosmo.tasks.table_files import MAX_FILE_BYTES
 from cosmo.tasks.table_task import TablePrompter, TableTask
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
 
 Frame = Union[pd.DataFrame, "DataFrame"]
 Library = Literal["pyspark", "pandas"]
-NAME_A_MODEL = f'Name a model that can, as in Assistant("{DEFAULT_MODEL}") or %cosmo use {DEFAULT_MODEL}'
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Question:
 
     def completion(self, program: str) -> str:
         """What the policy would have to write after the prompt, to give this program."""
-        return program
+        return respelled(program) if isinstance(self.prompter, PipelinePrompter) else program
 
     def run(self, text: str, grader: Grader) -> Ran:
         verdict, reply = grader.inspect(self.task, text)
@@ -64,35 +62,22 @@ def about_miniworld(task: PipelineTask, policy: Policy) -> Question:
     return Question(task.pipeline.request, task, MiniWorld.prompter(policy.settings, policy.tokenizer), is_checked=True)
 
 
-class _RequestAlone(TinyPrompter):
-    """The tiny policy is never told the tables, and knows a wrong result only by its kind."""
-
-    def prompt(self, task: TableTask, failure: Failure | None = None) -> str:  # type: ignore[override]
-        if failure and failure.outcome == "wrong_answer":
-            failure = replace(failure, error=failure.error.partition(":")[0])
-        return tiny_prompt(task.request, failure, names_columns=self.settings.start == "drift")
-
-
-def about_tables(
-    request: str,
-    tables: Mapping[str, Frame],
-    library: Library,
-    expected: Frame | None,
-    ordered: bool,
-    policy: Policy,
-    home: Path,
-) -> Question:
+def table_task(
+    request: str, tables: Mapping[str, Frame], library: Library, expected: Frame | None, ordered: bool, home: Path
+) -> TableTask:
     """The sandbox gets copies of the tables, as Parquet files in a new folder under `home`."""
     require(isinstance(tables, Mapping), 'tables must give each DataFrame a name, as in {"orders": orders}')
-    require(policy.settings.model or library != "pandas", f"The tiny policy cannot write pandas. {NAME_A_MODEL}")
     folder = Path(tempfile.mkdtemp(dir=home))
     files = {}
     for number, (name, frame) in enumerate(tables.items()):
         files[str(name)] = _copy(name, frame, folder / f"{number}.parquet")
     wanted = None if expected is None else _copy("expected", expected, folder / "expected.parquet")
-    task = TableTask("assistant", request, files, library, expected=wanted, ordered=ordered, visible=True)
-    prompter = TablePrompter if policy.settings.model else _RequestAlone
-    return Question(request, task, prompter(policy.settings, policy.tokenizer), is_checked=wanted is not None)
+    return TableTask("assistant", request, files, library, expected=wanted, ordered=ordered, visible=True)
+
+
+def about_tables(task: TableTask, policy: Policy) -> Question:
+    prompter = TablePrompter if policy.settings.model else RequestAlone
+    return Question(task.request, task, prompter(policy.settings, policy.tokenizer), is_checked=bool(task.expected))
 
 
 def _copy(name: str, frame: Frame, path: Path) -> Path:

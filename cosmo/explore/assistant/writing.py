@@ -2,21 +2,25 @@
 
 import math
 import textwrap
+from collections.abc import Collection
 from itertools import islice
 
 from cosmo.episode import Episode
 from cosmo.errors import require
 from cosmo.explore.assistant.answers import Answer
-from cosmo.explore.assistant.functions import about_function
-from cosmo.explore.assistant.questions import NAME_A_MODEL, Question
+from cosmo.explore.assistant.functions import about_function, function_task
+from cosmo.explore.assistant.questions import Question
+from cosmo.explore.assistant.tiny import unknown_words
 from cosmo.grading.extract import syntax_error
 from cosmo.grading.grader import Grader
 from cosmo.model import sampler
+from cosmo.model.forks import Forks
 from cosmo.run.policy import Policy
 from cosmo.tasks.miniworld import corpus
 from cosmo.tasks.miniworld.world import MiniWorld, PipelinePrompter
 
 MOST_REPAIRS = 20
+SECOND_THOUGHTS = 5  # the most programs written in search of one, of which the first is usually the scolded one
 ANCHOR_TOKENS = 48  # an anchor need not be a whole program
 _STOCK_FUNCTIONS = {
     "count_words(text)": "Return how many words the text has.",
@@ -27,27 +31,34 @@ _STOCK_FUNCTIONS = {
 
 
 def answer(question: Question, repairs: int, policy: Policy, grader: Grader) -> Answer:
-    """While a try fails, the policy is shown it with its error, up to `repairs` times."""
+    """The repair loop. Each try is the likeliest program that is left, and is told the error of the one before."""
     require(repairs in range(MOST_REPAIRS + 1), f"repairs must be from 0 to {MOST_REPAIRS}, not {repairs!r}")
     require(_fits(question.prompt(), policy), "The request is too long for this model. Shorten it.")
-    latest = _try(question, None, policy, grader)
-    unknown = _unknown_words(question.request, policy)
-    if unknown:
-        latest.notes.append(f"The tiny policy cannot read {unknown}. {NAME_A_MODEL}")
+    forks = Forks()
+    latest = _try(question, None, forks, policy, grader)
     while latest.outcome not in ("passed", "ran", "unscored") and len(latest.failed_tries) < repairs:
         if not _fits(question.prompt(latest.failure), policy):
             latest.notes.append("There is no repair, since its prompt would be too long for the model.")
             break
-        latest = _try(question, latest, policy, grader)
+        latest = _try(question, latest, forks, policy, grader)
     return latest
 
 
-def _try(question: Question, failed: Answer | None, policy: Policy, grader: Grader) -> Answer:
-    """The first try is greedy. A repair is sampled, since a greedy one tends to repeat the try that it was shown."""
+def second_thought(scolded: Answer, barred: Collection[str], policy: Policy, grader: Grader) -> Answer | None:
+    """The likeliest program that is not `barred`, does not fail and gives another result, if a few tries find one."""
+    forks = Forks()
+    for _ in range(SECOND_THOUGHTS):
+        other = _try(scolded.question, None, forks, policy, grader)
+        is_same = other.ran.columns and (other.ran.columns, other.ran.rows) == (scolded.ran.columns, scolded.ran.rows)
+        if other.ran.verdict.passed and not is_same and other.program not in barred:
+            return other
+    return None
+
+
+def _try(question: Question, failed: Answer | None, forks: Forks, policy: Policy, grader: Grader) -> Answer:
     prompt, before = question.prompt(failed.failure if failed else None), failed.tries if failed else []
-    most, temperature, seed = policy.settings.max_new_tokens, 1.0 if failed else 0.0, policy.settings.seed + len(before)
-    stops = question.prompter.stop_strings
-    [written] = sampler.sample(policy.model, policy.tokenizer, [prompt], most, temperature, stops, seed)
+    most, stops = policy.settings.max_new_tokens, question.prompter.stop_strings
+    [written] = sampler.sample(policy.model, policy.tokenizer, [prompt], most, 0.0, stops, forks=[forks])
     episode = Episode(policy.tokenizer(prompt)["input_ids"], written.ids, written.logps, 0.0, 0.0, 0.0)
     notes = [f"It was cut off at max_new_tokens, which is {most}."] if len(written.ids) >= most else []
     return Answer(question, episode, question.run(question.prompter.text(written.ids), grader), before, notes)
@@ -56,7 +67,7 @@ def _try(question: Question, failed: Answer | None, policy: Policy, grader: Grad
 def anchors(policy: Policy, count: int) -> list[Episode]:
     """The policy's own answers to stock requests, right or wrong. None is graded, so they teach it nothing new."""
     functions = list(_STOCK_FUNCTIONS.items())[: count // 2] if policy.settings.model else []
-    prompts = [about_function(words, signature, policy).prompt() for signature, words in functions]
+    prompts = [about_function(words, function_task(words, name), policy).prompt() for name, words in functions]
     prompter, seed = MiniWorld.prompter(policy.settings, policy.tokenizer), policy.settings.seed
     assert isinstance(prompter, PipelinePrompter)
     for pipeline, failure, _ in islice(corpus.examples(seed), count - len(prompts)):  # of the training split alone
@@ -75,8 +86,8 @@ def correction(of: Answer, source: str, policy: Policy, grader: Grader) -> tuple
     source = textwrap.dedent(source.replace("\r\n", "\n")).strip()
     require(not syntax_error(source), f"The correction does not parse: {syntax_error(source)}")
     text = question.completion(source)
-    unknown = _unknown_words(text, policy)
-    require(not unknown, f"The tiny policy has no word for {unknown}. Write as it does: one line, with double quotes.")
+    unknown = "" if policy.settings.model else unknown_words([text], policy.tokenizer)
+    require(not unknown, f"The tiny policy has no word for {unknown}. Write one statement, in its words.")
     kept = prompter.cut(text)
     require(kept == text, f"This model ends its answers at {text[len(kept) :][:20]!r}, so leave that out.")
     [ids], most = prompter.answers([text]), policy.settings.max_new_tokens
@@ -90,13 +101,3 @@ def correction(of: Answer, source: str, policy: Policy, grader: Grader) -> tuple
 def _fits(prompt: str, policy: Policy) -> bool:
     room = getattr(policy.model.config, "max_position_embeddings", None) or math.inf
     return len(policy.tokenizer(prompt)["input_ids"]) + policy.settings.max_new_tokens <= room
-
-
-def _unknown_words(text: str, policy: Policy) -> str:
-    """Only a vocabulary of whole words, like the tiny policy's, can lack any."""
-    if policy.settings.model:
-        return ""
-    tokens = policy.tokenizer(text, return_offsets_mapping=True)
-    spans = zip(tokens["input_ids"], tokens["offset_mapping"], strict=True)
-    words = [text[start:end].strip() for token, (start, end) in spans if token == policy.tokenizer.unk_token_id]
-    return ", ".join(map(repr, list(dict.fromkeys(words))[:8]))

@@ -13,7 +13,7 @@ from cosmo.tasks.benchmark import AnyTask, Benchmark, Selection
 from cosmo.tasks.miniworld import corpus, drift
 from cosmo.tasks.miniworld.generator import Pipeline, PipelineTask, find_task, make_task, make_tasks
 from cosmo.tasks.policies import PRETRAINED, TINY, PolicyKind, Recipe
-from cosmo.tasks.prompts import Prompter, feedback
+from cosmo.tasks.prompts import Prompter
 from cosmo.tasks.settings import Posing, Source, Splitting
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class GapRecipe(Recipe):
 
 
 class PipelinePrompter(Prompter):
-    """For a pretrained model, which has to be told the tables."""
+    """For a pretrained model, which has to be told the tables. Its warm-up teaches it to mend a program it sees."""
 
     stop_strings: tuple[str, ...] = ("\n",)
 
@@ -40,7 +40,7 @@ class PipelinePrompter(Prompter):
 
     def pipeline_prompt(self, pipeline: Pipeline, failure: Failure | None = None) -> str:
         tables = " ".join(f"{name}({', '.join(columns)})" for name, columns in pipeline.domain.schemas.items())
-        shown = f"\n{feedback(failure.code, failure)}" if failure else ""
+        shown = f"\nThis attempt failed ({failure.error}):\n{failure.code}\nWrite a correct version." if failure else ""
         return self.render(f"PySpark tables: {tables}\n{pipeline.request}{shown}", "# one line that sets result\n")
 
 
