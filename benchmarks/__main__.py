@@ -1,7 +1,7 @@
 """`python -m benchmarks`: run the benchmarks and write their tables."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from cosmo.grading.sandbox import require_spark
 from cosmo.store.files import check_writable
 from cosmo.study.tables import write_csv
 
-BENCHMARKS = {
+BENCHMARKS: dict[str, Callable[[], Iterator[Race | Detail]]] = {
     "processor": arithmetic.measure,
     "train": training.measure,
     "generate": generation.measure,
