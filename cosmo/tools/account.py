@@ -158,7 +158,7 @@ def _other_scores(record: Record) -> str:
     if shown:
         lines.append(
             f"Repairs: of {words.plural(len(shown), 'program')} that failed before training, it fixed {_fixed(shown)} "
-            f"within {REPAIR_TRIES} tries when told the error, and {_fixed(blind)} by simply trying again."
+            f"within {REPAIR_TRIES} tries of the repair loop, and {_fixed(blind)} by simply trying again."
         )
     return "\n".join(lines)
 
