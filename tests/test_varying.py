@@ -12,6 +12,7 @@ import torch
 import toy
 import tyro
 from examples import block
+from test_saved import save_base
 
 import cosmo
 from cosmo import CosmoConfig
@@ -28,6 +29,7 @@ from cosmo.surprise import RewardScale, TaskValues
 from cosmo.tagger import Tagger
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import read_tasks
+from cosmo.tools.cli import main
 
 SMALL = {"max_level": 1, "task_count": 4, "pool": 4, "steps": 2, "repairs": 0, "max_new_tokens": 32}
 SMALL |= {"prompts_per_step": 2, "micro_batch": 8, "weights": pins.WEIGHTS}
@@ -155,6 +157,16 @@ def test_options_are_written_alike_in_a_call_a_sweep_and_a_command():
     assert flat == nested and flat.grpo == command.grpo == {"beta": 0.1, "loss_type": "grpo"}
     swept = runs(sweep={"beta": [0, 0.1], "reward": ["partial", lambda passed: passed]})
     assert len({(run.grpo["beta"], str(run.reward)) for run in swept}) == 4
+
+
+def test_the_command_trains_an_adapter_with_them_and_saves_only_that(folder, data):
+    save_base()
+    (folder / "mine.py").write_text("def longer(completions):\n    return map(len, completions)\n")
+    small = "--steps 1 --repairs 0 --samples 1 --max-new-tokens 8 --reward mine:longer --grpo beta=0.1"
+    main(["train", "--model", "base", "--tasks", str(data / "tasks.jsonl"), *small.split()])
+    (made,) = folder.glob("results/train/runs/*")
+    assert {"kl", "rewards/longer/mean"} <= next(read_records(made / "metrics.jsonl")).fields.keys()
+    assert list(made.glob("model/**/*.safetensors")) == [made / "model" / "adapter_model.safetensors"]
 
 
 def test_every_option_at_its_default_is_taken_or_says_why_not():

@@ -301,7 +301,7 @@ class Grader(AbstractContextManager["Grader"]):
             verdicts.append(verdict)
         return verdicts
 
-    def _run(self, programs: list[tuple[Task, str]], role: Role, count: bool = False) -> list[Reply]:
+    def _run(self, programs: Sequence[tuple[Task, str]], role: Role, count: bool = False) -> list[Reply]:
         replies: dict[int, Reply] = {}
         jobs: dict[str, dict[int, Job]] = defaultdict(dict)
         for index, (task, code) in enumerate(programs):

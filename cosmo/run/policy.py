@@ -68,7 +68,7 @@ class Policy:
             self.prompter.check_fits(tasks, room, repairs)
 
     def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
+        self.model.save_pretrained(folder, selected_adapters=["default"])  # with `beta`, TRL has added a frozen copy
         self.tokenizer.save_pretrained(folder)
         (folder / "README.md").write_text(model_card(self.model, self.settings), encoding="utf-8")
 
