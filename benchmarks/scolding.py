@@ -102,14 +102,15 @@ class Subject(Assistant):
 
 def measure(
     split: Literal["test", "tune"] = "test",
-    mistakes: int = 60,
+    mistakes: int = 45,
     in_a_row: int = 20,
-    sequences: int = 3,
+    sequences: int = 2,
     other_tasks: int = 300,
     methods: tuple[Method, ...] = ("dream",),
+    corrections: tuple[bool, ...] = (False, True),
     max_level: int = 3,
 ) -> pd.DataFrame:
-    """A row for each method, with the scolding alone and with the reference as its correction.
+    """A row for each method, with and without a correction.
 
     Args:
         split: The Mini-World tasks to use. Try settings on `tune` alone.
@@ -118,6 +119,7 @@ def measure(
         sequences: How many such sequences, on tasks of their own.
         other_tasks: Tasks that are never asked for, whose failure rate is taken before and after each sequence.
         methods: A dream, a dream with no anchors, or the smallest plain gradient step that gives a fall of 90%.
+        corrections: Whether the reference comes with the scolding.
     """
     block = TASKS_PER_MISTAKE * in_a_row
     tasks = make_tasks(split, other_tasks + max(TASKS_PER_SOLVABLE * mistakes, block * sequences), max_level)
@@ -129,7 +131,7 @@ def measure(
         wrong = list(subject.mistakes(subject.solvable(pool), mistakes))
         tuning = make_tasks("tune", TASKS_PER_MISTAKE * mistakes, max_level) if "plain-step" in methods else []
         for method in methods:
-            for corrected in (False, True):
+            for corrected in corrections:
                 subject.pupil.night = replace(usual, anchors_per_step=0) if method == "no-anchors" else usual
                 subject.step_size = (
                     _least_step(subject, tuning, mistakes, corrected) if method == "plain-step" else None

@@ -137,7 +137,8 @@ def test_what_the_tiny_policy_cannot_read_goes_to_a_model_that_is_told_the_table
 ):
     question = tiny.ask(words, tables, library=library, repairs=0).question
     assert why in capsys.readouterr().out and question.prompter.tokenizer is tiny.pupils[1].policy.tokenizer
-    assert f"{next(iter(tables))}(item: " in question.prompt() and words in question.prompt()
+    [name], prompt = tables, question.prompt()
+    assert f"{name}(item: " in prompt and f"# {name} is loaded already" in prompt and prompt.endswith(f"# {words}\n")
     assert tiny.ask(REQUEST, {"orders": ORDERS}).question.prompter.tokenizer is tiny.policy.tokenizer
 
 

@@ -9,10 +9,11 @@ from peft import AutoPeftModelForCausalLM
 from test_saved import byte_tokenizer, save_base
 from transformers import Qwen2Tokenizer, TrainerState
 
+from benchmarks import repairs
 from cosmo.errors import CosmoError, GraderFault, Unavailable
 from cosmo.host.hub import model_folder
 from cosmo.model import sampler
-from cosmo.model.forks import Forks
+from cosmo.model.forks import RUNNERS_UP, Forks
 from cosmo.model.loading import load_model, load_tokenizer
 from cosmo.model.sampler import sample
 from cosmo.outcomes import Failure
@@ -100,6 +101,12 @@ def test_forks_give_the_greedy_program_and_then_new_ones_beside_rows_that_are_sa
     assert second[:fork] == max(rivals, key=lambda ids: toy.sequence_logps(model, prompt, ids).sum())
 
 
+def test_forks_that_run_out_begin_again():
+    model, forks = toy.model(), [Forks()]
+    written = [sample(model, toy.tokenizer(), ["ab"], 1, forks=forks)[0].ids for _ in range(RUNNERS_UP + 2)]
+    assert written[-1] == written[0] not in written[1:-1]
+
+
 def test_no_prompt_depends_on_the_clock(tasks, tmp_path):
     tokenizer = chat_tokenizer("{{ strftime_now('%d %b %Y %H:%M') }}" + CHATML)
     assert Prompter(Evaluation(), tokenizer).prompt(tasks[1]).startswith("26 Jul 2024 00:00<|im_start|>")
@@ -168,6 +175,12 @@ def test_repair_prompts_count_against_the_models_context(tasks, tokenizer):
     policy.check_fits(tasks)
     with pytest.raises(CosmoError, match=r"repair prompt of own/\w+ .* limit of 300"):
         policy.check_fits(tasks, repairs=True)
+
+
+def test_the_repair_loop_is_measured_beside_blind_tries(tmp_path):
+    save_base(tmp_path)
+    said = repairs.loop(str(tmp_path), task_count=2, tries=2, max_new_tokens=2)
+    assert said.startswith("Of 2 failures") and all(said.count(name) == 2 for name in repairs.METHODS)
 
 
 def test_the_reward_is_checked_before_training(tasks, tokenizer, grader):

@@ -18,12 +18,13 @@ class Forks:
     """Of one task. Its prompt may change between programs, as with a new error: the forks keep their old ranks."""
 
     def __init__(self) -> None:
-        self._left: list[tuple[float, list[int]]] = [(0.0, [])]  # a heap of beginnings, by minus their log-probability
+        self._left: list[tuple[float, list[int]]] = []  # a heap of beginnings, by minus their log-probability
         self._cost = 0.0
         self._ids: list[int] = []  # of the program that is being written
 
     def next_token(self, logps: Tensor, written: int) -> int:
         if not written:
+            self._left = self._left or [(0.0, [])]  # at first, and if very short programs have used them all up
             self._cost, self._ids = heapq.heappop(self._left)
         if written == len(self._ids):
             values, tokens = (part.tolist() for part in logps.topk(min(1 + RUNNERS_UP, len(logps))))

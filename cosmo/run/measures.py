@@ -120,7 +120,7 @@ def failed_tries(
     by_id, rng = {task.task_id: task for task in tasks}, random.Random(policy.settings.seed)
     failed = {kind: dict.fromkeys((failure.task_id for failure in failures), 0.0) for kind in kinds}
     unfixed = {kind: list(failures) for kind in kinds}
-    forks = {(kind, failure.task_id): Forks() for kind in kinds if kind != "none" for failure in failures}
+    forks = {kind: {failure.task_id: Forks() for failure in failures} for kind in kinds}
 
     def shown(failure: Failure, kind: Feedback) -> Failure | None:
         if kind != "another":
@@ -138,7 +138,7 @@ def failed_tries(
             temperature=temperature,
             failures=[shown(failure, kind) for kind, _, failure in rows],
             streams=[place for _, place, _ in rows],
-            forks=[forks.get((kind, failure.task_id)) for kind, _, failure in rows],
+            forks=[None if kind == "none" else forks[kind][failure.task_id] for kind, _, failure in rows],
         )
         unfixed = {kind: [] for kind in kinds}
         for (kind, _, failure), attempt in zip(rows, attempts, strict=True):

@@ -5,6 +5,7 @@ What reads and compares tables is imported only once there is a job, since panda
 
 import keyword
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass
 from pathlib import Path
@@ -119,4 +120,7 @@ class TablePrompter(Prompter):
     def prompt(self, task: "AnyTask", failure: Failure | None = None) -> str:
         if not isinstance(task, TableTask):
             return super().prompt(task, failure)
-        return self.render(*with_error(task.instruction, task.preamble, task.stub, failure))
+        # Told of the tables only in the request, a small model begins by making up its own, with names and rows.
+        loaded = f"{', '.join(task.tables)} {'is' if len(task.tables) == 1 else 'are'} loaded already."
+        reminder = textwrap.indent(f"{loaded} Set result in one statement:\n{task.request.strip()}", "# ")
+        return self.render(*with_error(task.instruction, f"{task.preamble}\n{reminder}\n", task.stub, failure))

@@ -68,7 +68,8 @@ class CosmoMagics(Magics):
         %cosmo changes        each rated program's probability, before and now
         %cosmo undo           take back the last dream or rating
         %cosmo save FOLDER    keep the assistant
-        %cosmo use [MODEL]    start from a model, a run's folder or a saved assistant; by default the tiny policy
+        %cosmo use [MODEL]    start from a model, a run's folder or a saved assistant; by default the tiny policy,
+                              which hands what it cannot read to the kit's default model
         """
         words = _words(line)
         if cell is not None and not (words and words[0] in _VERBS):
