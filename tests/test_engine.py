@@ -9,7 +9,6 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 from trl import GRPOConfig, GRPOTrainer
 
-from cosmo.errors import BadSettings
 from cosmo.model import drafts, draws, forest, frozen, head, linear, lower, past, sampler
 from cosmo.model.loading import add_adapter
 from cosmo.model.network import Network
@@ -143,9 +142,8 @@ def test_a_dense_granite_trains_as_in_stock_trl_with_no_loss_for_experts(tmp_pat
     torch.testing.assert_close(toy.weights(ours), toy.weights(stock), atol=1e-5, rtol=0)
 
 
-def test_more_trained_layers_than_the_model_has_are_refused():
-    with pytest.raises(BadSettings, match="only 3 layers"):
-        adapted(layers=4)
+def test_more_trained_layers_than_the_model_has_mean_all():
+    assert Network(adapted(layers=4)).frozen_layers == 0
 
 
 @pytest.mark.parametrize(("adapter", "beta"), [("lora", 0.0), ("lora", 0.1), ("activated", 0.1)])

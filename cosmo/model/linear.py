@@ -40,7 +40,7 @@ class Projection:
     def __init__(
         self, modules: Sequence[lora.Linear], dtype: torch.dtype, packs: dict[Hashable, Packed] | None, place: Hashable
     ) -> None:
-        self.dtype = dtype
+        self.modules, self.dtype = modules, dtype
         self.layers = [module.base_layer if _is_plain_lora(module) else module for module in modules]
         self.adapter = _joined_adapters(modules, dtype)
         self.packed = None

@@ -9,7 +9,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors import safe_open
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
-from cosmo.errors import CosmoError, require
+from cosmo.errors import CosmoError
 from cosmo.model.anatomy import check_supported
 from cosmo.model.placement import place
 from cosmo.model.settings import Compute
@@ -41,7 +41,6 @@ def add_adapter(model: PreTrainedModel, compute: Compute, seed: int) -> PeftMode
     lower, trained = "", compute.trained_layers
     if trained:
         layers = model.config.get_text_config().num_hidden_layers
-        require(trained <= layers, f"trained_layers is {trained}, but the model has only {layers} layers")
         lower = "|".join(map(str, range(layers - trained)))
     torch.manual_seed(seed)
     config = LoraConfig(

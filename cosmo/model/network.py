@@ -74,6 +74,7 @@ class Network:
         self.kept = frozen.kept_for(model, self.dtype)
         packs = self._packs(model)
         self.layers = [Layer(module, number, self.dtype, packs) for number, module in enumerate(self.backbone.layers)]
+        self.is_packed = bool(self.layers[0].gate_up.packed)
         self.norm = _norm(self.backbone.norm)
         self.head = Projection([model.lm_head], self.dtype, packs, "head")
         self.width = model.config.hidden_size
@@ -121,7 +122,7 @@ class Network:
 
     def _prepare(self, hidden: Tensor, positions: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
         """The tokens, with spare ones where the weights are packed, and the cosines and sines of their positions."""
-        spare = linear.spare_rows(len(hidden)) if self.layers[0].gate_up.packed else 0
+        spare = linear.spare_rows(len(hidden)) if self.is_packed else 0
         if spare:
             hidden, positions = pad(hidden, (0, 0, 0, spare)), [*positions, *[0] * spare]
         cos, sin = (part[0, :, None] for part in self.backbone.rotary_emb(hidden, self.tensor([positions])))

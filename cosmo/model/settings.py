@@ -18,4 +18,4 @@ class Compute:
     adapter: Literal["lora", "activated"] = "lora"
     """Either gives plain LoRA, since stock tools cannot use an activated adapter. For speed, set `trained_layers`."""
     trained_layers: Positive | None = None
-    """Give the adapter only to this many of the top layers: the fewer, the faster. By default, all have it."""
+    """Give the adapter to at most this many of the top layers: the fewer, the faster. With None, all have it."""

@@ -25,7 +25,7 @@ _LIBRARIES = ("cosmocore-kit", "torch", "transformers", "trl", "peft", "pysail",
 _LOCATIONS = ("tasks", "task_ids", "ratings", "model", "python", "save_every", "activation_checkpointing")
 _TRAINING_ONLY: tuple[str, ...]
 _TRAINING_ONLY = ("arm", "steps", "micro_batch", "learning_rate", "schedule", "eval_every", "repairs", "replay")
-_TRAINING_ONLY += ("reward", "tagger", "learner", "grpo")
+_TRAINING_ONLY += ("warmup_share", "whiten", "reward", "tagger", "learner", "grpo")
 
 
 @dataclass(frozen=True)

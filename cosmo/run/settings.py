@@ -122,6 +122,10 @@ class Run(Evaluation, Splitting):
     """For wake and night steps alike."""
     schedule: Schedule = "constant"
     """`linear` takes the learning rate down to zero over the run. The others are those of transformers."""
+    warmup_share: Share = 0.0
+    """The share of the steps over which the learning rate first rises from zero."""
+    whiten: bool = False
+    """Keep an adapter's updates off the directions that all programs share, so that new tasks suffer less."""
     ratings: Path | None = None
     """A file of your ratings of programs. One rated down becomes less likely, and one rated up more."""
     repair_share: Share = 0.2
@@ -134,6 +138,8 @@ class Run(Evaluation, Splitting):
     """Wake steps between checkpoints."""
     repairs: Count = 8
     """Failing programs of the starting policy that the trained one tries to fix."""
+    score_practised: bool = False
+    """Score the training tasks too. With `finish` or `pool` they always are; Mini-World has them only with `pool`."""
     score_whole: bool = False
     """With `finish`: also write the held-out problems whole, greedily, before and after. It shows any harm done."""
     reward: OwnLike = "passed"
@@ -188,7 +194,7 @@ class Run(Evaluation, Splitting):
 
     @property
     def scores_practised(self) -> bool:
-        return bool(self.finish or self.pool)
+        return bool(self.finish or self.pool or (self.score_practised and self.kind.has_folds))
 
     @property
     def rows(self) -> int:

@@ -13,8 +13,11 @@ from transformers import PrinterCallback
 
 from cosmo.config import CosmoConfig
 from cosmo.errors import BadSettings
+from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
+from cosmo.model.whitening import Whitening
 from cosmo.outcomes import Failure
+from cosmo.run import measures
 from cosmo.run.own import Own
 from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
@@ -25,6 +28,7 @@ from cosmo.tasks.benchmark import AnyTask
 from cosmo.trainer import CosmoTrainer
 
 _T = TypeVar("_T")
+WHITENING_TASKS = 128
 _ONLY_ON_STOCK_PATHS = {"cache_implementation", "use_liger_kernel"}  # the fast paths have their own cache and kernels
 
 
@@ -42,10 +46,19 @@ def make_trainer(
         if not run.grpo:
             raise
         raise BadSettings(f"Training cannot start with {', '.join(run.grpo)} so set: {error}") from error
-    if run.trained_layers:  # a run need not follow stock TRL's seed, and its way to draw is slow
+    if run.model:  # a run need not follow stock TRL's seed, and its way to draw is slow
         trainer.engine.draws_as_stock = False
     trainer.remove_callback(PrinterCallback)
     return trainer
+
+
+def whitening(policy: Policy, tasks: Sequence[AnyTask], grader: Grader) -> Whitening:
+    """From the start's own programs. Where they have been sampled to score it, they are not written again."""
+    tasks = tasks[:WHITENING_TASKS]
+    prompts = {task.task_id: policy.tokenizer(policy.prompter.prompt(task))["input_ids"] for task in tasks}
+    attempts = measures.sample(policy, tasks, grader)
+    programs = policy.prompter.answers([attempt.completion for attempt in attempts])
+    return Whitening(policy.model, [prompts[attempt.task_id] for attempt in attempts], programs)
 
 
 def training_prompts(
@@ -74,7 +87,7 @@ def training_prompts(
 
 
 def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
-    warms_up = run.schedule == "constant" and run.grpo.get("warmup_steps")  # plain `constant` would ignore that
+    warms_up = run.schedule == "constant" and run.grpo.get("warmup_steps", run.warmup_share)  # `constant` ignores it
     batch_ends = run.rows_trained // math.gcd(run.rows_trained, run.rows)  # a checkpoint does not keep a batch
     settings: dict[str, Any] = dict(
         output_dir=str(work),
@@ -90,6 +103,7 @@ def trainer_config(run: Run, work: Path, policy: Policy) -> CosmoConfig:
         max_completion_length=run.max_new_tokens,
         learning_rate=run.learning_rate,
         lr_scheduler_type="constant_with_warmup" if warms_up else run.schedule,
+        warmup_steps=round(run.warmup_share * run.steps),
         seed=run.seed,
         shuffle_dataset=False,
         disable_dropout=True,

@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from cosmo.grading.grader import Grader
 from cosmo.host.machine import cores
+from cosmo.model.anatomy import fits
 from cosmo.run import measures
 from cosmo.run.comebacks import LatestFailures
 from cosmo.run.identity import Identity
@@ -25,7 +26,7 @@ from cosmo.run.resuming import drop_damaged, last_checkpoint, step_of
 from cosmo.run.reward import Reward
 from cosmo.run.scores import Start, measure_start, score
 from cosmo.run.settings import Run
-from cosmo.run.setup import make_trainer, training_prompts
+from cosmo.run.setup import make_trainer, training_prompts, whitening
 from cosmo.run.starts import load_policy
 from cosmo.run.status import Status, so_far
 from cosmo.run.visits import by_visit, visit_measures
@@ -98,6 +99,10 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     trainer = make_trainer(run, policy, reward, prompts, work, posed_ratings(identity, policy.prompter))
     is_main, programs_by = trainer.accelerator.is_main_process, identity.programs_by
     steps = 0 if run.arm == "untrained" else run.steps
+
+    if steps and run.whiten and run.model and fits(policy.model):
+        status.say("Measuring which directions the start's programs share")
+        trainer.add_callback(whitening(policy, [task for task in training if task.task_id in met], grader))
 
     def after_step(step: int) -> dict[str, Point]:
         on_step(step)
