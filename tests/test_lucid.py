@@ -54,7 +54,8 @@ def repeats(episodes):
 def test_the_search_never_grades_a_known_failure_again(recorded, fast):
     searching = (recorded("lucid") if fast else recorded("lucid", fast=False)).episodes
     assert len(searching) == 15 * 8 and repeats(searching) == 0
-    assert not any(episode.branched for own in by_prompt(searching).values() for episode in own[:4])
+    for own in by_prompt(searching).values():  # a first visit has one greedy program, and the rest are sampled
+        assert sum(episode.branched for episode in own[:4]) == 1
     assert repeats(recorded("lucid-no-search").episodes) > 0
 
 

@@ -60,7 +60,10 @@ class Searcher:
         trainer = self.trainer
         cases = [trainer.memory.case(row) for row in trainer.rollout.inputs]
         trees = {id(case): tree(case.failures) for case in cases if case.failures}
-        roots = {row: trees[id(case)] for row, case in enumerate(cases) if case.failures}
+        roots: dict[int, Node | None] = {row: trees[id(case)] for row, case in enumerate(cases) if case.failures}
+        # A task's first program is the greedy one: the likeliest to pass, and the least change to rehearse.
+        unseen = {id(case): row for row, case in enumerate(cases) if not (case.failures or case.fix)}
+        roots |= dict.fromkeys(unseen.values())
         written = trainer.engine.sample(trainer.model, prompts, Walk(roots))
         trainer.rollout.add_completions(list(range(len(prompts))), *written)
         trainer.rollout.branched |= set(roots)
@@ -69,10 +72,10 @@ class Searcher:
 class Walk:
     """Picks tokens. A row with a tree follows it until it takes a token that no failure took, then goes on greedily.
 
-    Any other row is sampled plainly.
+    A row whose tree is None is greedy from the start. Any other row is sampled plainly.
     """
 
-    def __init__(self, roots: dict[int, Node]) -> None:
+    def __init__(self, roots: dict[int, Node | None]) -> None:
         self.at: dict[int, Node | None] = dict(roots)  # by row; None once it has left its tree
 
     def __call__(self, logps: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
