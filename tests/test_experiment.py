@@ -63,8 +63,9 @@ def planned(monkeypatch, tmp_path):
 def test_a_script_gets_the_table_the_intervals_and_the_curves(finished):
     folder, done = finished
     assert "6 of 6 runs done" in done.stderr and done.stdout.count("6 runs, 0 of them already finished") == 1
-    for words in ("before training", "(greedy)", "(sampled)", "Improvement on uniform", "inconclusive", "by wake step"):
+    for words in ("before training", "(greedy)", "(sampled)", "Improvement on uniform", "by wake step"):
         assert words in done.stdout
+    assert re.search("inconclusive|same scores", done.stdout)  # two seeds can show no more
     assert (folder / re.search(r"\S+\.png", done.stdout)[0]).read_bytes().startswith(b"\x89PNG")
     (own,) = folder.glob("results/experiment/runs/*-shortest_first-seed20-*")
     assert read_episodes(own)["replays"].sum() == 8

@@ -134,7 +134,8 @@ def test_a_bounded_intervals_ends_are_where_a_paired_t_test_turns(pairs):
 def test_an_effect_does_not_depend_on_the_unit_or_the_order(pairs, unit):
     arm, baseline = np.array(pairs, float).T
     same = improvement(unit * arm[::-1], unit * baseline[::-1])
-    assert astuple(same) == pytest.approx(astuple(improvement(arm, baseline)), rel=1e-5, abs=1e-6)
+    *numbers, why_unbounded = astuple(improvement(arm, baseline))
+    assert astuple(same) == (*(pytest.approx(number, rel=1e-5, abs=1e-6) for number in numbers), why_unbounded)
 
 
 @pytest.mark.parametrize(("truth", "wrong"), [(0.0, ("reproduced", "smaller effect")), (0.48, ("not reproduced",))])
