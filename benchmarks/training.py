@@ -25,8 +25,8 @@ from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
 from cosmo.model import sampler
 from cosmo.model.stock import stopping
+from cosmo.run.recipe import Training
 from cosmo.run.reward import Reward
-from cosmo.run.settings import Run
 from cosmo.run.starts import load_policy
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.trainer import CosmoTrainer
@@ -124,7 +124,7 @@ class _KeepGradient(TrainerCallback):
 def _train(work: Work, side: Side) -> Result:
     """Loading is not timed. Packing weights and filling the prompt cache happen inside `train`, and are."""
     no_telemetry()
-    settings = Run(task_count=work.pool, device="cpu", dtype=side.dtype)  # type: ignore[arg-type]
+    settings = Training(task_count=work.pool, device="cpu", dtype=side.dtype)  # type: ignore[arg-type]
     with Grader(remember=False) as grader, tempfile.TemporaryDirectory() as folder:
         tasks = Benchmark(settings).select(settings, grader).tasks
         policy = load_policy(settings, grader, trainable=True)

@@ -75,7 +75,7 @@ def test_the_documented_commands_train_and_go_on_from_saved_weights(script, fold
     run(block("docs/own-model.md", "sh", "--model NAME"))
     (trained,) = folder.glob("results/train/runs/*")
     exec(block("docs/own-model.md", "python", "peft").replace("<name>", trained.name), script)
-    assert script["model"].active_peft_config.r == 8
+    assert script["model"].active_peft_config.r == 32
     for command in block("docs/own-model.md", "sh", "--weights").splitlines():
         run(command, "--max-level", "1", "--task-count", "2")
     first, second = (json.loads(next(folder.glob(f"{out}/runs/*/run.json")).read_text()) for out in ("first", "second"))

@@ -51,4 +51,4 @@ for arm, fast in (("cosmocore", True), ("success", False)):
     torch.save(saved, folder / f"{arm}-{fast}-{whole.accelerator.process_index}.pt")
 
 sizes = "--max-level 1 --task-count 4 --steps 3 --save-every 2 --repairs 1 --max-new-tokens 40 --micro-batch 16"
-main(["train", "--benchmark", "miniworld", *sizes.split(), "--out", str(folder)])
+main(["train", "--benchmark", "miniworld", *sizes.split(), "--prompts-per-step", "4", "--out", str(folder)])

@@ -13,7 +13,8 @@ from cosmo.grading.grader import Grader
 from cosmo.run.compare import compare_files
 from cosmo.run.evaluate import evaluate
 from cosmo.run.grade import grade_file
-from cosmo.run.settings import Evaluation, Run
+from cosmo.run.recipe import Training
+from cosmo.run.settings import Evaluation
 from cosmo.run.weights import note_on_seen_tasks
 from cosmo.store.damage import writing_to
 from cosmo.tasks.finishing import Ending
@@ -21,7 +22,7 @@ from cosmo.tools.doctor import doctor
 from cosmo.tools.lab import lab, prefetch
 
 
-def train(run: OmitArgPrefixes[Run], out: Path = Path("results/train")) -> None:
+def train(run: OmitArgPrefixes[Training], out: Path = Path("results/train")) -> None:
     """Train one arm with one seed, and say what changed.
 
     Args:
