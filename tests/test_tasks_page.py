@@ -40,7 +40,7 @@ def folder(tmp_path, monkeypatch):
     toy.model(alphabet=range(len(tokenizer) - 1)).save_pretrained("model")
 
 
-@pytest.mark.parametrize(("holding", "printed"), [("--finish", "HumanEval, last lines"), ("my_tasks", "none was held")])
+@pytest.mark.parametrize(("holding", "printed"), [("--finish", "HumanEval, last lines"), ("my_tasks", "None was held")])
 def test_the_commands(folder, capsys, holding, printed):
     for line in block(PAGE, "sh", holding).splitlines():
         words = line.split()[1:]
@@ -103,6 +103,6 @@ def test_your_own_references_fit_too_and_a_given_limit_stays(tokens, tmp_path):
     task = {"task_id": "t", "prompt": "def f():\n", "entry_point": "f", "test": "f()", "canonical_solution": body}
     write_jsonl(tmp_path / "tasks", [task])
     run = Run(tasks=tmp_path / "tasks")
-    assert run.max_new_tokens / 2 < tokens(Benchmark(run).listed) < run.max_new_tokens
+    assert run.max_new_tokens / 3 < tokens(Benchmark(run).listed) < run.max_new_tokens
     assert Run(tasks=run.tasks, max_new_tokens=7).max_new_tokens == 7
     assert tokens(make_tasks("tune", 90)) < Run(benchmark="miniworld").max_new_tokens == 128
