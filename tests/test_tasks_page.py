@@ -45,7 +45,7 @@ def test_the_commands(folder, capsys, holding, printed):
     for line in block(PAGE, "sh", holding).splitlines():
         words = line.split()[1:]
         main([*words, *SMALL[words[0]].split()])
-    assert printed in capsys.readouterr().out
+    assert printed in " ".join(capsys.readouterr().out.split())
 
 
 def test_a_policys_samples_are_graded_again(folder, data):
