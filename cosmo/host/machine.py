@@ -10,7 +10,7 @@ import psutil
 
 from cosmo.errors import require
 
-PROMPT_CACHE_GB = 1.5  # all of HumanEval's prompts, for the default model in float32
+PROMPT_CACHE_GB = 1.5
 
 
 def cores() -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # for short studies: three times as fast, and barely able to code
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"  # for short studies: it is small, and can barely code
 
 
 @dataclass(frozen=True)
