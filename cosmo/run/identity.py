@@ -23,9 +23,10 @@ from cosmo.tasks.benchmark import AnyTask, Benchmark, Selection
 _LIBRARIES = ("cosmocore-kit", "torch", "transformers", "trl", "peft", "pysail", "pyspark", "pyspark-client")
 # These reach the results only through the checksums of what they name, or not at all.
 _LOCATIONS = ("tasks", "task_ids", "ratings", "model", "python", "save_every", "activation_checkpointing")
-_TRAINING_ONLY: tuple[str, ...]
-_TRAINING_ONLY = ("arm", "steps", "micro_batch", "learning_rate", "schedule", "eval_every", "repairs", "replay")
-_TRAINING_ONLY += ("warmup_share", "whiten", "reward", "tagger", "learner", "grpo")
+_TRAINING_ONLY = (
+    *("arm", "steps", "micro_batch", "learning_rate", "schedule", "eval_every", "repairs", "replay"),
+    *("warmup_share", "whiten", "reward", "tagger", "learner", "grpo"),
+)
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ def _scores(axes: Axes, points: list[Point], name: str, colour: str) -> None:
     """The line is dotted, since nothing was measured between its points."""
     if points:
         steps, rates = [point.step for point in points], [1 - point.hallucination_rate for point in points]
-        axes.plot(steps, rates, "o:", color=colour, label=f"{name}: {rates[0]:.0%} before, {rates[-1]:.0%} after")
+        axes.plot(steps, rates, "o:", color=colour, label=name)
 
 
 def _training(axes: Axes, tries: pd.DataFrame, steps: int) -> None:
