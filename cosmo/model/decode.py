@@ -43,7 +43,7 @@ def decode(
     """
     distinct = {prompt: number for number, prompt in enumerate(dict.fromkeys(map(tuple, prompts)))}
     forest = Forest(network, list(distinct), [[]] * len(distinct))
-    cache = Cache(forest, len(network.layers), len(prompts), new_tokens + drafts.LONGEST)
+    cache = Cache(forest, len(network.layers), len(prompts), new_tokens + drafts.LONGEST, network.dtype)
     split = network.frozen_layers if lower else 0
 
     def run(tokens: list[int], positions: list[int], attend: Attend) -> tuple[Tensor, Tensor]:

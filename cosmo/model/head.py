@@ -20,8 +20,7 @@ def logits_of(network: Network, hidden: Tensor) -> Tensor:
 
 
 def to_logps(network: Network, logits: Tensor, temperature: float) -> Tensor:
-    temperature *= network.logits_scaling
-    return (logits.float() if temperature == 1 else logits.float() / temperature).log_softmax(dim=-1)
+    return logits.to(torch.float32, copy=True).div_(temperature * network.logits_scaling).log_softmax(dim=-1)
 
 
 def probabilities(logps: Tensor) -> Tensor:

@@ -15,8 +15,8 @@ class Cache:
     `forest` holds distinct prompts, each of which starts one path. `rows` is the most paths that there can be.
     """
 
-    def __init__(self, forest: Forest, layers: int, rows: int, new_tokens: int) -> None:
-        self.forest, self.layers, self.rows, self.new_tokens = forest, layers, rows, new_tokens
+    def __init__(self, forest: Forest, layers: int, rows: int, new_tokens: int, dtype: torch.dtype) -> None:
+        self.forest, self.layers, self.rows, self.new_tokens, self.dtype = forest, layers, rows, new_tokens, dtype
         self.lengths = [forest.positions[trunk[-1]] + 1 for trunk in forest.trunks]  # of each prompt
         self.prompt_of = list(range(len(self.lengths)))  # of each path
         self.filled = [0] * len(self.lengths)  # written tokens in each path
@@ -25,7 +25,7 @@ class Cache:
 
     def read(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """Attention for the pass over the prompts."""
-        self._trunks.append(torch.stack([key, value]))
+        self._trunks.append(torch.stack([key, value]).to(self.dtype))
         if layer == self.layers - 1:
             self._allocate(torch.stack(self._trunks).transpose(2, 3))
             self._trunks.clear()
@@ -70,17 +70,18 @@ class Cache:
 
         def by_head(part: Tensor) -> Tensor:
             """[paths * heads, n, size]. The query heads that share a key head act as more of its positions."""
-            return part.view(tokens // width, width, heads, -1).transpose(1, 2).reshape(len(self._slots), -1, size)
+            part = part.to(self.dtype).view(tokens // width, width, heads, -1)
+            return part.transpose(1, 2).reshape(len(self._slots), -1, size)
 
         (keys, values), slots = self._written[layer], self._slots.expand(-1, -1, size)
         keys.scatter_(1, slots, by_head(key))
         values.scatter_(1, slots, by_head(value))
         prompt_keys, prompt_values = self._prompts[layer]
         query = by_head(query)
-        on_prompt = torch.baddbmm(self._bias, self._by_prompt(query), prompt_keys.mT)
-        on_written = torch.bmm(query, keys.mT)
-        on_written.unflatten(1, (width, -1)).add_(self._written_bias)
-        weights = torch.cat([on_prompt, self._by_prompt(on_written)], dim=-1).softmax(dim=-1)
+        # The keys come first, since the second factor of a product is laid out anew.
+        on_prompt = torch.bmm(prompt_keys, self._by_prompt(query).mT).mT + self._bias
+        on_written = (torch.bmm(keys, query.mT).mT.unflatten(1, (width, -1)) + self._written_bias).flatten(1, 2)
+        weights = torch.cat([on_prompt, self._by_prompt(on_written)], dim=-1).softmax(dim=-1).to(self.dtype)
         on_prompt, on_written = weights.split_with_sizes([on_prompt.shape[-1], keys.shape[1]], dim=-1)
         mixed = self._by_path(torch.bmm(on_prompt, prompt_values)).baddbmm_(self._by_path(on_written), values)
         return mixed.view(tokens // width, heads, width, -1).transpose(1, 2).reshape(tokens, -1, size)
