@@ -18,19 +18,38 @@ def adapted(kind="llama", layers=1):
 
 
 @pytest.mark.parametrize(("kind", "layers"), [("llama", 1), ("llama", None), ("granitemoehybrid", 1)])
-def test_each_matrix_is_made_from_its_own_layers_inputs_at_the_programs_tokens(kind, layers):
+def test_each_matrix_is_made_from_its_own_layers_inputs_at_every_token(kind, layers, monkeypatch):
+    monkeypatch.setattr(whitening, "OUTLIER", 1e9)
     policy, inputs = adapted(kind, layers), {}
     programs = [[number % 6 + 1, *program] for number, program in enumerate(PROGRAMS[:4])]
     matrices = whitening.Whitening(policy, PROMPTS[:4], programs).matrices
     for name, module in policy.named_modules():
         if name.endswith("lora_A.default"):
-            module.register_forward_pre_hook(lambda own, given: inputs.setdefault(own, []).append(given[0][0, -10:]))
+            module.register_forward_pre_hook(lambda own, given: inputs.setdefault(own, []).append(given[0][0]))
     for prompt, program in zip(PROMPTS[:4], programs, strict=True):
         policy(torch.tensor([prompt + program]))
     assert len(inputs) == len(matrices) >= 6
     for module, seen in inputs.items():
         expected = whitening.inverse_root(torch.cat(seen).T @ torch.cat(seen))
         torch.testing.assert_close(matrices[module.weight], expected, atol=2e-3, rtol=0)
+
+
+def test_one_huge_input_does_not_take_the_matrix_over():
+    """An MLP is made to answer the first token with a huge activation, as a pretrained model's do."""
+    prompts, matrices = [[1], [2], [3]], []
+    for factor in (1e3, 1e5):
+        policy = adapted()
+        mlp = policy.base_model.model.model.layers[-1].mlp
+
+        def spiked(gate, factor=factor):
+            return torch.cat([gate[:1] * factor, gate[1:]])
+
+        del mlp.act_fn
+        mlp.act_fn = spiked
+        matrices.append(
+            whitening.Whitening(policy, prompts, PROGRAMS[:3]).matrices[mlp.down_proj.lora_A.default.weight]
+        )
+    torch.testing.assert_close(*matrices, atol=1e-3, rtol=0)
 
 
 def test_the_matrix_spreads_inputs_equally(monkeypatch):

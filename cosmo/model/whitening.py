@@ -18,12 +18,13 @@ from cosmo.model.forest import Forest, Ids
 from cosmo.model.network import Network
 
 DAMPING = 0.03  # of the mean variance. Without it, a direction that never occurred would be stretched without limit
+OUTLIER = 2  # times the median size, to which inputs are cut. A prompt's first token can outweigh all the others
 ROWS = 16  # in one pass
 Readers = tuple[lora.Linear, ...]  # adapted layers that read one input
 
 
 class Whitening(TrainerCallback):
-    """For a model that `fits`. The inputs' spread is measured on these programs, which should be its own."""
+    """For a model that `fits`. The inputs' spread is measured on these prompts, and its own programs for them."""
 
     def __init__(self, model: Model, prompts: Sequence[Ids], programs: Sequence[Ids]) -> None:
         self.matrices: dict[Tensor, Tensor] = {}  # by the adapter's first factor, which reads the inputs
@@ -63,12 +64,15 @@ def inverse_root(moments: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _second_moments(model: Model, prompts: Sequence[Ids], programs: Sequence[Ids]) -> dict[Readers, Tensor]:
-    """Of the inputs at the programs' tokens, summed."""
-    network, plain = Network(model), Network(model)
+    """Of the inputs, summed. The prompts count too, since a change at a chat template's tokens reaches every task."""
+    network = Network(model)
+    network.fixed_layers = 0  # so that the forest holds whole prompts, and takes none from the cache
     moments: dict[Readers, Tensor] = {}
 
     def noted(project: Callable[..., Tensor], modules: Readers, inputs: Tensor, adapted: bool) -> Tensor:
-        own = inputs[places].float()
+        own = inputs[: len(forest.tokens)].float()
+        sizes = own.norm(dim=1, keepdim=True)
+        own = own * (OUTLIER * sizes.median() / sizes).clamp(max=1)
         moments[modules] = own.T @ own + moments.get(modules, 0)
         return project(inputs, adapted)
 
@@ -78,7 +82,6 @@ def _second_moments(model: Model, prompts: Sequence[Ids], programs: Sequence[Ids
             if modules := tuple(module for module in projection.modules if isinstance(module, lora.Linear)):
                 setattr(layer, name, partial(noted, projection, modules))
     for start in range(0, len(prompts), ROWS):
-        forest = Forest(plain, prompts[start : start + ROWS], programs[start : start + ROWS])
-        places = network.tensor(sorted({place for branch in forest.branches for place in branch}))
+        forest = Forest(network, prompts[start : start + ROWS], programs[start : start + ROWS])
         network.run(network.embed(forest.tokens), forest.positions, forest.attend, slice(None))
     return moments
