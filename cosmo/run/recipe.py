@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from cosmo.arms import ArmLike, Replay
 from cosmo.host.ranges import Positive, Share
-from cosmo.run.settings import Run, Schedule
+from cosmo.run.settings import Rate, Run, Schedule
 
 
 @dataclass(kw_only=True)
@@ -15,6 +15,7 @@ class Training(Run):
     arm: ArmLike = "lucid"
     steps: Positive = 24
     prompts_per_step: Positive = 12
+    learning_rate: Rate = 5e-5
     schedule: Schedule = "linear"
     warmup_share: Share = 0.3  # the first steps have only a few fixes, which a full rate would overfit
     whiten: bool = True

@@ -19,6 +19,7 @@ from cosmo.tasks.benchmark import Benchmark, find_kind, kind_of
 from cosmo.tasks.policies import PolicyKind
 from cosmo.tasks.settings import Posing, Source, Splitting
 
+Rate = Annotated[float, Gt(0), Le(100)]
 Schedule = Literal[
     "constant", "linear", "cosine", "cosine_with_restarts", "cosine_with_min_lr", "polynomial", "inverse_sqrt"
 ]
@@ -118,7 +119,7 @@ class Run(Evaluation, Splitting):
     """Rows in one backward pass. Fewer take less memory, and give the same gradient."""
     activation_checkpointing: bool = False
     """Compute each layer again in the backward pass. It takes less memory and more time, for the same gradient."""
-    learning_rate: Annotated[float, Gt(0), Le(100)] = 1e-4
+    learning_rate: Rate = 1e-4
     """For wake and night steps alike."""
     schedule: Schedule = "constant"
     """`linear` takes the learning rate down to zero over the run. The others are those of transformers."""
