@@ -95,6 +95,14 @@ def test_with_few_seeds_last_lines_are_paired_by_problem():
     assert first(results)["estimate"] == pytest.approx(1 - sum(ours.values()) / sum(theirs.values()))
 
 
+@pytest.mark.parametrize(("split_by_seed", "unit"), [(True, "seeds"), (False, "tasks")])
+def test_whole_functions_are_paired_by_seed_only_where_each_has_its_own_split(split_by_seed, unit):
+    def as_whole(record, arm, seed):
+        record.about.setting, record.settings.split_by_seed = "whole", split_by_seed
+
+    assert first(study(as_whole, "humaneval", "finish"))["unit"] == unit
+
+
 def test_runs_are_paired_by_seed_and_start_whatever_their_order():
     def other_start(record, arm, seed):
         record.provenance.start_checksum += "other" * ((arm, seed) == ("uniform", 1))

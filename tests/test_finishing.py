@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import pandas as pd
 import pytest
 import toy
 from transformers import ByT5Tokenizer
@@ -86,10 +85,11 @@ def test_a_humaneval_problem_is_its_given_lines_and_its_ending():
     assert count > 150
 
 
-def test_each_seed_splits_by_problem_in_its_own_way(tasks, grader):
+@pytest.mark.parametrize("how", [{"finish": 2}, {"split_by_seed": True, "task_count": 6}])
+def test_each_seed_splits_by_problem_in_its_own_way(tasks, grader, how):
     splits = set()
     for seed in range(6):
-        identity = Identity.of(Run(tasks=tasks, finish=2, seed=seed), grader)
+        identity = Identity.of(Run(tasks=tasks, seed=seed, **how), grader)
         new, practised = ({parse_id(t.task_id)[0] for t in side} for side in (identity.held_out, identity.training))
         assert len(new) == len(practised) == 3 and not new & practised
         splits.add(frozenset(new))
@@ -161,7 +161,8 @@ def test_the_oracle_learns_answers_that_it_would_never_sample(tmp_path):
 
 def test_visits_to_fix_and_repeated_failures():
     visits = {
-        "at once": ["x+"],
+        "at once": ["x+", "++"],
+        "unlucky": ["xy", "+x"],
         "second": ["xy", "x+"],
         "third": ["xx", "yz", "+y"],
         "never": ["xx", "xx"],
@@ -174,7 +175,7 @@ def test_visits_to_fix_and_repeated_failures():
         for text in group
     ]
     rows.append({"task_id": "never", "step": 5, "text": "+", "outcome": "passed", "is_repair": True})
-    assert pd.DataFrame(visit_measures(rows)).to_dict() == {
-        "visits_to_fix": {"never": 2, "second": 1, "third": 2},
-        "repeated_failures": {"never": 1, "second": 1, "third": pytest.approx(1 / 3)},
+    assert visit_measures(rows, dict.fromkeys(visits, 1) | {"unlucky": 0.5}) == {
+        "visits_to_fix": {"at once": 0, "never": 2, "second": 1, "third": 2},
+        "repeated_failures": {"never": 1, "second": 1, "third": pytest.approx(1 / 3), "unlucky": 1},
     }

@@ -116,3 +116,7 @@ def test_the_untried_probability_is_that_of_all_other_programs(programs):
     tried = sum(math.prod(odds[token] for token in ids) for ids in Counter(map(tuple, programs)))
     root = tree([(ids, [math.log(odds[token]) for token in ids]) for ids in programs])
     assert root.untried == pytest.approx(1 - tried, abs=1e-6)
+
+
+def test_a_failure_may_be_as_long_as_any_program():
+    assert tree([([1] * 5000, [math.log(0.5), *[0.0] * 4999])]).untried == pytest.approx(0.5)

@@ -6,7 +6,6 @@ It is sampling without replacement (Shi et al., arXiv 2002.09067), by the probab
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import torch
@@ -26,23 +25,19 @@ class Node:
     """A beginning that some failures share."""
 
     odds: float = 1.0  # of its last token, given those before
+    untried: float = 0.0  # the probability, from here, of a program that has not failed yet
     children: dict[int, "Node"] = field(default_factory=dict)
-
-    @cached_property
-    def untried(self) -> float:
-        """The probability, from here, of a program that has not failed yet."""
-        if not self.children:
-            return 0.0
-        return max(LEAST, 1 - sum(child.odds * (1 - child.untried) for child in self.children.values()))
 
 
 def tree(failures: Sequence[tuple[list[int], list[float]]]) -> Node:
     root = Node()
     for ids, logps in failures:  # the latest come last, so theirs are the probabilities that stay
-        node = root
+        path = [root]
         for token, logp in zip(ids, logps, strict=True):
-            node = node.children.setdefault(token, Node())
-            node.odds = math.exp(logp)
+            path.append(path[-1].children.setdefault(token, Node()))
+            path[-1].odds = math.exp(logp)
+        for node in reversed(path[:-1]):
+            node.untried = max(LEAST, 1 - sum(child.odds * (1 - child.untried) for child in node.children.values()))
     return root
 
 

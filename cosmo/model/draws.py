@@ -79,11 +79,14 @@ def trainers_pick(args: "GRPOConfig", rows_in_batch: int, as_stock: bool) -> Pic
 
 
 def seeded_pick(draws: Tensor, temperature: float, top_p: float = 1.0) -> Pick:
-    """Each row has its own uniform draws, so a sample does not depend on the batch that it falls in."""
+    """Each row has its own uniform draws, so a sample does not depend on the batch that it falls in. NaN is greedy."""
 
     def pick(logps: Tensor, rows: Tensor, lengths: Tensor) -> Tensor:
         if temperature == 0:
             return logps.max(dim=-1).indices
-        return draw_tokens(truncate(logps, None, top_p, None), draws[rows.cpu(), lengths.cpu(), None])
+        uniform = draws[rows.cpu(), lengths.cpu(), None]
+        tokens, is_greedy = draw_tokens(truncate(logps, None, top_p, None), uniform.nan_to_num()), uniform[:, 0].isnan()
+        tokens[is_greedy] = logps[is_greedy].max(dim=-1).indices
+        return tokens
 
     return pick

@@ -96,6 +96,14 @@ def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
     return dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
+def moments(rows: Tensor) -> Tensor:
+    """rows.T @ rows. On AMD's processors, oneDNN takes a quarter of the time that PyTorch's usual MKL does."""
+    columns = rows.T.contiguous()
+    if not can_pack(rows.device, rows.dtype):
+        return columns @ rows
+    return torch.ops.mkldnn._linear_pointwise(columns, columns, None, "none", [], "")
+
+
 def _worth_packing(layers: Sequence[nn.Linear]) -> bool:
     return (
         all(type(layer) is nn.Linear for layer in layers)

@@ -45,15 +45,18 @@ def sample(
     top_p: float = 1.0,
     streams: Sequence[int] = (),
     forks: Sequence[Forks | None] = (),
+    greedy: int = 0,
 ) -> list[Completion]:
     """A completion for each prompt; at temperature 0, the greedy one. The global generator is left alone.
 
     A prompt's random numbers go by its place in the list, or by the place that `streams` gives it. One that has
-    `forks` is not sampled: it gets the likeliest program that they have left.
+    `forks` is not sampled: it gets the likeliest program that they have left. The last `greedy` prompts get the
+    greedy completion, and share the work on a prompt with its samples.
     """
     ids = tokenizer(list(prompts))["input_ids"] if prompts else []
     draws = torch.rand(len(ids), new_tokens, generator=torch.Generator().manual_seed(seed), device="cpu")
     draws = draws[list(streams)] if streams else draws
+    draws[len(ids) - greedy :] = torch.nan
     declared = causal_lm(model).generation_config.eos_token_id
     ends = ending(
         tokenizer, [tokenizer.eos_token_id, *(declared if isinstance(declared, list) else [declared])], stop_strings
@@ -76,7 +79,7 @@ def _batches(model: Model, prompts: list[list[int]], new_tokens: int, shares_pro
     """Rows with prompts of like length, as many at a time as there is room for."""
     config = causal_lm(model).config.get_text_config()
     shared = (getattr(config, "num_key_value_heads", None) or config.num_attention_heads) / config.num_attention_heads
-    bytes_per_token = int(2 * config.num_hidden_layers * config.hidden_size * shared * torch.float32.itemsize)
+    bytes_per_token = int(2 * config.num_hidden_layers * config.hidden_size * shared * model.dtype.itemsize)
     factor = 1 if model.device.type == "cpu" else GPU_FACTOR
     most_rows = min(MAX_ROWS, max(1, factor * WRITTEN_BYTES // (bytes_per_token * new_tokens)))
     batch: list[int] = []

@@ -13,6 +13,7 @@ from peft.tuners import lora
 from torch import Tensor
 from transformers import TrainerCallback
 
+from cosmo.model import linear
 from cosmo.model.anatomy import Model
 from cosmo.model.forest import Forest, Ids
 from cosmo.model.network import Network
@@ -73,7 +74,7 @@ def _second_moments(model: Model, prompts: Sequence[Ids], programs: Sequence[Ids
         own = inputs[: len(forest.tokens)].float()
         sizes = own.norm(dim=1, keepdim=True)
         own = own * (OUTLIER * sizes.median() / sizes).clamp(max=1)
-        moments[modules] = own.T @ own + moments.get(modules, 0)
+        moments[modules] = linear.moments(own) + moments.get(modules, 0)
         return project(inputs, adapted)
 
     for layer in network.layers:

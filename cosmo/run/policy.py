@@ -82,10 +82,11 @@ class Policy:
         top_p: float = 1.0,
         streams: Sequence[int] = (),
         forks: Sequence[Forks | None] = (),
+        greedy: int = 0,
     ) -> list[Attempt]:
         """One graded program for each task. With `failures`, each is a repair of the one at its position.
 
-        `sampler.sample` explains `streams` and `forks`.
+        `sampler.sample` explains `streams`, `forks` and `greedy`.
         """
         prompts = [self.prompter.prompt(task, failures[i] if failures else None) for i, task in enumerate(tasks)]
         sample = partial(
@@ -101,9 +102,10 @@ class Policy:
             top_p=top_p,
             streams=streams,
             forks=forks,
+            greedy=greedy,
         )
         if self._shared and not any(forks) and self._shared[0] == self.checksum():
-            path = self._shared[1] / f"{digest([prompts, temperature, top_p, seed, *streams])}.json"
+            path = self._shared[1] / f"{digest([prompts, temperature, top_p, seed, greedy, *streams])}.json"
             completions = [Completion(**kept) for kept in cached_json(path, lambda: list(map(asdict, sample())))]
         else:
             completions = sample()
@@ -111,6 +113,7 @@ class Policy:
         attempts = []
         for task, text, graded, c in zip(tasks, texts, grader.grade(tasks, texts), completions, strict=True):
             entropy, cut_off = sum(c.entropies) / len(c.ids), len(c.ids) >= self.settings.max_new_tokens
-            how = (sum(c.logps), entropy, cut_off, temperature, top_p)
+            is_sampled = len(attempts) < len(tasks) - greedy
+            how = (sum(c.logps), entropy, cut_off, temperature if is_sampled else 0, top_p)
             attempts.append(Attempt(task.task_id, text, graded.code, graded.verdict, *how))
         return attempts

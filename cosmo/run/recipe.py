@@ -6,7 +6,7 @@ A study compares arms under the plainer defaults of `Run`.
 from dataclasses import dataclass, field
 
 from cosmo.arms import ArmLike, Replay
-from cosmo.host.ranges import Positive, Share
+from cosmo.host.ranges import Count, Positive, Share
 from cosmo.run.settings import Rate, Run, Schedule
 
 
@@ -22,6 +22,7 @@ class Training(Run):
     lora_rank: Positive = 32
     trained_layers: Positive | None = 16
     repair_share: Share = 0.0
+    repairs: Count = 0
     eval_every: Positive = 100  # scoring takes as long as several steps
     save_every: Positive = 4
     score_practised: bool = True

@@ -39,6 +39,7 @@ class Settings(Part):
     reward: str = "passed"
     tagger: str = "mlp"
     learner: str = "group"
+    split_by_seed: bool = False
     grpo: dict[str, Any] = {}
 
 

@@ -34,8 +34,9 @@ class Scores:
 
 def score(policy: Policy, tasks: Sequence[AnyTask], grader: Grader, status: Status, title: str) -> Scores:
     with status.writing(title, policy, len(tasks) * (policy.settings.samples + 1)):
-        sampled = measures.sample(policy, tasks, grader)
-        return Scores(sampled, policy.attempt(tasks, grader, policy.settings.seed, temperature=0))
+        sampled = measures.repeat(tasks, policy.settings.samples)
+        attempts = policy.attempt([*sampled, *tasks], grader, policy.settings.seed, greedy=len(tasks))
+    return Scores(attempts[: len(sampled)], attempts[len(sampled) :])
 
 
 class Start(BaseModel):

@@ -17,9 +17,8 @@ from cosmo.grading.grader import Grader
 from cosmo.host.hub import no_telemetry
 from cosmo.model.whitening import Whitening
 from cosmo.outcomes import Failure
-from cosmo.run import measures
 from cosmo.run.own import Own
-from cosmo.run.policy import Policy
+from cosmo.run.policy import Attempt, Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.store.ratings import Rated
@@ -28,7 +27,7 @@ from cosmo.tasks.benchmark import AnyTask
 from cosmo.trainer import CosmoTrainer
 
 _T = TypeVar("_T")
-WHITENING_TASKS = 128
+WHITENING_TASKS = 64
 _ONLY_ON_STOCK_PATHS = {"cache_implementation", "use_liger_kernel"}  # the fast paths have their own cache and kernels
 
 
@@ -52,13 +51,12 @@ def make_trainer(
     return trainer
 
 
-def whitening(policy: Policy, tasks: Sequence[AnyTask], grader: Grader) -> Whitening:
-    """From the start's own programs. Where they have been sampled to score it, they are not written again."""
+def whitening(policy: Policy, tasks: Sequence[AnyTask], sampled: Sequence[Attempt], grader: Grader) -> Whitening:
+    """From a program of the start's own for each task: one that was `sampled` to score it, if any were."""
     tasks = tasks[:WHITENING_TASKS]
-    prompts = {task.task_id: policy.tokenizer(policy.prompter.prompt(task))["input_ids"] for task in tasks}
-    attempts = measures.sample(policy, tasks, grader)
-    programs = policy.prompter.answers([attempt.completion for attempt in attempts])
-    return Whitening(policy.model, [prompts[attempt.task_id] for attempt in attempts], programs)
+    texts = {one.task_id: one.completion for one in sampled or policy.attempt(tasks, grader, policy.settings.seed)}
+    prompts = policy.tokenizer([policy.prompter.prompt(task) for task in tasks])["input_ids"]
+    return Whitening(policy.model, prompts, policy.prompter.answers([texts[task.task_id] for task in tasks]))
 
 
 def training_prompts(

@@ -102,7 +102,8 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
 
     if steps and run.whiten and run.model and fits(policy.model):
         status.say("Measuring which directions the start's programs share")
-        trainer.add_callback(whitening(policy, [task for task in training if task.task_id in met], grader))
+        tasks = [task for task in training if task.task_id in met]
+        trainer.add_callback(whitening(policy, tasks, first.sampled if practised else [], grader))
 
     def after_step(step: int) -> dict[str, Point]:
         on_step(step)
@@ -136,7 +137,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
     if practised:
         title = f"Scoring the trained model on {len(practised)} practised tasks"
         again = last if practised == held_out else score(policy, practised, grader, status, title)
-        by_task |= again.by_task(practised=True) | visit_measures(journal.episodes(), turns)
+        by_task |= again.by_task(practised=True) | visit_measures(journal.episodes(), before["practised_rate"], turns)
         write_jsonl(folder / "practised.jsonl.gz", (attempt.row() for attempt in again.sampled))
         if steps:
             practised_curve += [*journal.read("practised"), again.point(steps, programs_by(steps))]

@@ -10,12 +10,17 @@ from cosmo.run.record import Visit
 Turns = Mapping[str, int]  # how many visits the run's list of prompts gives each task
 
 
-def visit_measures(episodes: Iterable[dict[str, Any]], turns: Turns | None = None) -> dict[str, dict[str, float]]:
-    """`visits_to_fix` and `repeated_failures`, by task. docs/results.md defines them."""
+def visit_measures(
+    episodes: Iterable[dict[str, Any]], start_rates: Mapping[str, float], turns: Turns | None = None
+) -> dict[str, dict[str, float]]:
+    """`visits_to_fix` and `repeated_failures`, by task. docs/results.md defines them.
+
+    The start's failure rates say which tasks need a fix. They are the same for every arm, as first visits are not.
+    """
     to_fix, repeated = {}, {}
     for task, own in _visits(episodes, turns).groupby("task_id"):
         fixed = own.groupby("visit")["passed"].any().tolist()
-        if len(fixed) > 1 and not fixed[0]:
+        if len(fixed) > 1 and start_rates.get(str(task)) == 1:
             to_fix[str(task)] = float([*fixed, True].index(True))  # one never fixed counts as fixed at its next visit
         failures = own[~own["passed"]]
         later = failures[failures["visit"] > failures["visit"].min()]

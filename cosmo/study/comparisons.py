@@ -57,10 +57,11 @@ class Group:
 
     def effect(self, arm: str, baseline: str, metric: str, higher_is_better: bool = False) -> dict[str, Any]:
         """The arm's relative improvement on the baseline. A pair shares its seed and its start, or else its problem."""
-        about = self.record(arm).about
+        record = self.record(arm)
         seeds = set(self.by_arm[arm]["seed"]) & set(self.by_arm[baseline]["seed"])
-        # On last lines each seed draws its own split, so enough seeds cover the luck of the tasks too.
-        by_seed = not about.has_folds or (about.setting == "finish" and len(seeds) >= MIN_SEEDS)
+        # Where each seed draws its own split, enough seeds cover the luck of the tasks too.
+        own_splits = record.about.setting == "finish" or record.settings.split_by_seed
+        by_seed = not record.about.has_folds or (own_splits and len(seeds) >= MIN_SEEDS)
 
         def paired(measure: str) -> list[list[float]]:
             sides = [self._by_seed[one][measure] if by_seed else self._by_task(one, measure) for one in (arm, baseline)]

@@ -263,13 +263,13 @@ def _kept_from_training(run: Splitting, selection: Selection) -> set[str]:
             example = next(iter(problems.values()))
             require(name in problems.values(), f"hold_out_ids names {name!r}, but the tasks look like {example!r}")
         return {name for name, problem in problems.items() if problem in run.hold_out_ids}
+    by_seed = run.split_by_seed or run.finish
     if run.hold_out is None:
-        # With last lines, each seed tosses its own coin for which of two neighbours goes where.
-        tosses = {place: int(digest([run.seed, place // 2]), 16) if run.finish else 0 for place in places.values()}
+        # A seed tosses its own coin for which of two neighbours goes where.
+        tosses = {place: int(digest([run.seed, place // 2]), 16) if by_seed else 0 for place in places.values()}
         return {name for name, place in places.items() if (place + tosses[place]) % 2 == run.fold}
-    # They are spread evenly, so that the first `task_count` problems have their share too. With last lines each seed
-    # has a split of its own.
-    share, count, turn = Fraction(str(run.hold_out)), max(places.values()) + 1, run.seed if run.finish else 0
+    # They are spread evenly, so that the first `task_count` problems have their share too.
+    share, count, turn = Fraction(str(run.hold_out)), max(places.values()) + 1, run.seed if by_seed else 0
     return {name for name, place in places.items() if ((place - turn) % count - run.fold) * share % 1 < share}
 
 

@@ -63,6 +63,8 @@ class Splitting(Posing):
 
     fold: Literal[0, 1] = 0
     """Which half of a benchmark's tasks is held out."""
+    split_by_seed: bool = False
+    """Let each seed choose its own tasks to hold out, as it always does with `finish`."""
     hold_out: Annotated[float, Ge(0), Lt(1)] | None = None
     """The share of the tasks to hold out, in place of half. With 0 it trains on all, and is scored on those."""
     hold_out_ids: tuple[str, ...] = ()
