@@ -56,6 +56,16 @@ def test_a_seed_gives_the_same_samples_on_any_path_and_in_any_batches(monkeypatc
     assert len({len(completion.ids) for completion in fast}) > 3  # rows were dropped along the way
 
 
+@pytest.mark.parametrize("fast", [True, False])
+def test_greedy_rows_among_sampled_ones_change_neither(fast):
+    def ids(prompts, temperature, **more):
+        written = sampler.sample(toy.model(), toy.tokenizer(), prompts, 12, temperature, fast=fast, **more)
+        return [completion.ids for completion in written]
+
+    mixed = ids(PROMPTS + PROMPTS[:4], 1, greedy=4)
+    assert mixed == ids(PROMPTS, 1) + ids(PROMPTS[:4], 0) != ids(PROMPTS + PROMPTS[:4], 1)
+
+
 @pytest.mark.parametrize("temperature", [0, 0.3, 1])
 def test_guessing_ahead_saves_passes_and_changes_no_sample(monkeypatch, temperature):
     def sample():

@@ -1,6 +1,6 @@
 """The forward pass of a Llama-like model, on the model's own weights, over a flat line of tokens.
 
-Products are in the model's dtype. The residual stream, the norms and attention are in float32. Granite is a Llama with
+Products are in the model's dtype. The residual stream and the norms are in float32. Granite is a Llama with
 a fused MLP and four multipliers: of the embeddings, the attention scores, the residual branches and the logits.
 """
 
