@@ -110,7 +110,7 @@ class Policy:
         else:
             completions = sample()
         texts = [self.prompter.text(completion.ids) for completion in completions]
-        attempts = []
+        attempts: list[Attempt] = []
         for task, text, graded, c in zip(tasks, texts, grader.grade(tasks, texts), completions, strict=True):
             entropy, cut_off = sum(c.entropies) / len(c.ids), len(c.ids) >= self.settings.max_new_tokens
             is_sampled = len(attempts) < len(tasks) - greedy
