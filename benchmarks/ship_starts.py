@@ -1,14 +1,22 @@
-"""Replaces the course's two shipped models with this machine's warm starts: `python -m benchmarks.ship_starts`."""
+"""Teaches the starts that the kit ships anew, on this machine: `python -m benchmarks.ship_starts [NAME ...]`.
+
+It changes every later result on them, so it is for when a recipe or the tasks have changed.
+"""
 
 import shutil
+import sys
 
-from cosmo.explore.ready_made import FOLDER, MAX_LEVEL, STARTS
 from cosmo.grading.grader import Grader
 from cosmo.run.settings import Evaluation
-from cosmo.run.starts import warm_start
+from cosmo.run.starts import READY_MADE, warm_start
+
+LEVELS = {"undertrained": 3, "misled": 3, "skills": 2, "drift": 2}  # those of the course, and of the studies
 
 if __name__ == "__main__":
     with Grader(allow_list=True) as grader:
-        for start in STARTS:
-            made = warm_start(Evaluation(benchmark="miniworld", start=start, max_level=MAX_LEVEL), grader)
-            shutil.copytree(made, FOLDER / start, dirs_exist_ok=True)
+        for start in sys.argv[1:] or LEVELS:
+            settings = Evaluation(benchmark="miniworld", start=start, max_level=LEVELS[start], own_start=True)
+            made = warm_start(settings, grader)
+            for old in READY_MADE.glob(f"{start}-*"):
+                shutil.rmtree(old)
+            shutil.copytree(made, READY_MADE / made.name, ignore=shutil.ignore_patterns("README.md"))

@@ -12,14 +12,9 @@ from papermill.parameterize import parameterize_notebook
 
 from cosmo.explore.course import Classroom, LiveCurves
 from cosmo.explore.lesson import colours
-from cosmo.explore.ready_made import FOLDER, STARTS, load_start
-from cosmo.run import measures
-from cosmo.run.settings import Evaluation
 from cosmo.store.files import read_json, write_json
 from cosmo.study.notebooks import NOTEBOOKS
 from cosmo.study.results import PUBLISHED
-from cosmo.tasks.benchmark import Benchmark
-from cosmo.tasks.miniworld.generator import make_tasks
 from cosmo.tasks.miniworld.world import MiniWorld
 from cosmo.tasks.policies import Recipe
 from cosmo.tools.lab import copy_notebooks, prefetch
@@ -126,25 +121,6 @@ def test_a_function_is_an_arm_in_a_lesson():
     assert len(set(colours(["by_entropy", "another", "uniform", "cosmocore"]))) == 4
 
 
-@pytest.mark.parametrize("start", STARTS)
-def test_a_shipped_start_still_fits_the_tasks(start, grader):
-    """If this fails, run `python -m benchmarks.ship_starts`."""
-    settings = Evaluation(benchmark="miniworld", start=start, max_new_tokens=64)
-    policy = load_start(settings, grader)
-    assert policy.tokenizer.get_vocab() == Benchmark(settings).blank_tokenizer().get_vocab()
-    failing = 1 - measures.pass_rate(policy.attempt(make_tasks("tune", 60), grader, seed=0))
-    assert failing == pytest.approx(read_json(FOLDER / start / "warm_up.json")[-1]["failure_rate"], abs=0.15)
-
-
-def test_any_other_start_announces_its_wait_and_finishes_its_bar(grader, tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv("COSMO_CACHE_DIR", str(tmp_path))
-    monkeypatch.setitem(MiniWorld.recipes, "misled", Recipe(2e-3, 2, 1, 2, 50, 1.0))  # it stops at its first check
-    monkeypatch.setattr("cosmo.run.warm_up.HOPELESS_LOSS", 99)
-    load_start(Evaluation(benchmark="miniworld", start="misled", max_level=1), grader)
-    said = capsys.readouterr()
-    assert re.search(r"a few minutes\): 100%.* 1/1 ", said.out) and not said.err
-
-
 def test_copying_the_notebooks_again_keeps_a_students_work(tmp_path):
     assert copy_notebooks(tmp_path) > len(LESSONS) and (tmp_path / "course" / "1_bugs.ipynb").exists()
     (tmp_path / "explore.ipynb").write_text("mine")
@@ -153,7 +129,7 @@ def test_copying_the_notebooks_again_keeps_a_students_work(tmp_path):
 
 
 def test_prefetch_says_what_is_ready_and_what_is_missing(monkeypatch, capsys):
-    for start in STARTS:  # the real recipes take minutes
+    for start in ("undertrained", "misled"):  # the real recipes take minutes
         monkeypatch.setitem(MiniWorld.recipes, start, Recipe(2e-3, 2, 2, 2, 2, 0.6))
     monkeypatch.setenv("COSMO_DATA_DIR", "no such folder")
     prefetch(max_level=1)

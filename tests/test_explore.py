@@ -8,9 +8,9 @@ import pytest
 
 from cosmo.errors import CosmoError
 from cosmo.explore import EpisodeBrowser, EpisodeLog, QueueSliders
-from cosmo.explore.ready_made import FOLDER
 from cosmo.explore.still import still
 from cosmo.run.settings import Run
+from cosmo.run.starts import READY_MADE
 from cosmo.run.train import train
 from cosmo.store.files import write_jsonl
 from cosmo.study.results import read_episodes
@@ -19,7 +19,7 @@ SIZES = {"task_count": 4, "steps": 3, "prompts_per_step": 8, "micro_batch": 32, 
 RUN = Run(
     benchmark="miniworld",
     start="undertrained",
-    weights=FOLDER / "undertrained",
+    weights=next(READY_MADE.glob("undertrained-*")),
     max_level=1,
     learning_rate=1e-9,
     **SIZES,

@@ -17,7 +17,6 @@ from transformers import TrainerCallback, TrainerState
 
 from cosmo.arms import PARENT, ArmLike
 from cosmo.explore import lesson
-from cosmo.explore.ready_made import load_start
 from cosmo.grading.grader import Grader
 from cosmo.host.machine import cores
 from cosmo.model.anatomy import Model
@@ -25,6 +24,7 @@ from cosmo.run.policy import Policy
 from cosmo.run.reward import Reward
 from cosmo.run.settings import Run
 from cosmo.run.setup import make_trainer, training_prompts
+from cosmo.run.starts import load_policy
 from cosmo.study.page import as_png
 from cosmo.study.plots import look
 from cosmo.tasks.miniworld.generator import PipelineTask, make_tasks
@@ -46,7 +46,7 @@ class Classroom:
         torch.set_num_threads(self.run.policy_kind.threads or cores())
         self.grader = Grader(allow_list=True)
         self.tasks = make_tasks("tune", task_count, self.run.max_level)
-        self.policy = load_start(self.run, self.grader)
+        self.policy = load_policy(self.run, self.grader)
 
     def failures(self, model: Model, tasks: Sequence[PipelineTask]) -> int:
         """How many programs fail, when the model writes one for each of these tasks."""
@@ -63,7 +63,7 @@ class Classroom:
     ) -> CosmoTrainer:
         """Trains a new copy of the start, by default on tasks that seldom come twice."""
         run = replace(self.run, arm=arm, steps=steps, **settings)
-        policy, count = load_start(run, self.grader, trainable=True), steps * run.prompts_per_step
+        policy, count = load_policy(run, self.grader, trainable=True), steps * run.prompts_per_step
         tasks = tasks or make_tasks("train", min(count, MOST_TASKS), run.max_level)
         reward = Reward(tasks, self.grader, policy.prompter, function=run.reward)
         prompts = training_prompts(policy, tasks, [], count, run)

@@ -44,7 +44,7 @@ class Evaluation(Compute, Posing, Tasks):
     samples: Count = 2
     """Programs sampled for each scored task, at temperature 1 unless `evaluate` is given another."""
     own_start: bool = False
-    """Mini-World: warm a start up for this seed alone. By default all seeds share one."""
+    """Mini-World: warm a start up here, for this seed alone. By default all seeds share one, which may be shipped."""
     weights: Path | None = None
     """Saved weights to begin with: an adapter's folder, a finished run's folder, or its `model` folder."""
 

@@ -1,4 +1,4 @@
-"""The policy that a run starts from. Where a benchmark has a recipe for it, it is warmed up once and cached."""
+"""The policy that a run starts from. Where a benchmark has a recipe for it, it is shipped or warmed up once."""
 
 import shutil
 from pathlib import Path
@@ -23,6 +23,8 @@ from cosmo.tasks.benchmark import Benchmark
 
 #: Part of the name of every warm start. Raise it with any change to the code that alters their weights.
 REVISION = 1
+#: The warm starts of the course and the studies. So nobody waits, and every machine begins from the same weights.
+READY_MADE = Path(__file__).parents[1] / "ready_made"
 #: The shape of a policy that has no pretrained model behind it.
 TINY = {"hidden_size": 96, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 4}
 _SHARED = ("benchmark", "start", "model", "max_level", "prompt_style")  # all of a run that its warm-up may depend on
@@ -68,7 +70,10 @@ def warm_start(settings: Evaluation, grader: Grader) -> Path:
         model = [model_revision(settings.model), vars(compute), prompt]
     steps = {name: value for name, value in vars(recipe).items() if value}  # so a new option keeps the old starts
     key = digest([REVISION, steps, model, settings.max_level, seed])
-    folder = cache_dir("starts") / f"{settings.start}-{key[:12]}"
+    name = f"{settings.start}-{key[:12]}"
+    if (READY_MADE / name).is_dir() and not settings.own_start:
+        return READY_MADE / name
+    folder = cache_dir("starts") / name
     needed = ["*model.safetensors", "tokenizer_config.json"]
     needed += ["adapter_config.json"] if settings.model else ["config.json", "tokenizer.json"]
     with writing_to(folder), FileLock(f"{folder}.lock"):

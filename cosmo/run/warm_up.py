@@ -1,5 +1,6 @@
 """Teaching a policy a benchmark's kind of program by example, until it passes often enough for RL to begin."""
 
+import sys
 from itertools import islice
 from statistics import fmean
 
@@ -30,8 +31,9 @@ def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, fl
     schedule = ChainedScheduler(schedules)
     history = []
     title = f"teaching the {settings.start} start by example (once; a few minutes)"
-    # Most recipes stop once enough programs pass, so their length is not known until then.
-    with tqdm(desc=title, total=recipe.most_steps if recipe.anneals else None, unit=" steps", mininterval=2) as bar:
+    total = recipe.most_steps if recipe.anneals else None  # the others stop once enough programs pass
+    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # a notebook paints stderr red, as an error
+    with tqdm(desc=title, total=total, unit=" steps", mininterval=2, file=stream) as bar:
         for step in range(1, recipe.most_steps + 1):
             bar.update()
             prompts, programs = zip(*islice(corpus, recipe.rows), strict=True)

@@ -11,11 +11,10 @@ from pydantic import BaseModel
 from cosmo.episode import Episode
 from cosmo.errors import CosmoError, require
 from cosmo.explore.assistant.night import Night
-from cosmo.explore.ready_made import load_start
 from cosmo.grading.grader import Grader
 from cosmo.run.policy import Policy
 from cosmo.run.settings import Evaluation
-from cosmo.run.starts import TINY
+from cosmo.run.starts import TINY, load_policy
 from cosmo.store.damage import writing_to
 from cosmo.store.files import check_writable, read_json
 
@@ -71,7 +70,7 @@ def open_policy(model: str | Path | None, grader: Grader, given: dict[str, Any])
         settings = {"model": str(folder.resolve()) if folder.exists() else folder.as_posix()}
     chosen = Evaluation(**settings | given)
     with torch.random.fork_rng(devices=[]):  # a new adapter seeds the generator, which here is the user's
-        policy = load_start(chosen, grader, trainable=True)
+        policy = load_policy(chosen, grader, trainable=True)
     policy.model.eval()  # dropout would make noise of every probability
     remembered.settings = {name: getattr(chosen, name) for name in _KEPT}
     return policy, remembered
