@@ -55,11 +55,11 @@ def evaluate(
         tasks = selection.tasks
         policy = load_policy(settings, grader)
         policy.check_fits(tasks)
-        greedy = greedy or not settings.samples
-        with Status(shown=True).writing("Writing programs", policy, len(tasks) * (int(greedy) + settings.samples)):
-            best = policy.attempt(tasks if greedy else [], grader, settings.seed, temperature=0)
-            asked = repeat(tasks, settings.samples)
-            sampled = policy.attempt(asked, grader, settings.seed, temperature, top_p=top_p)
+        to_sample, greedily = repeat(tasks, settings.samples), tasks if greedy or not settings.samples else []
+        asked = [*to_sample, *greedily]
+        with Status(shown=True).writing("Writing programs", policy, len(asked)):
+            attempts = policy.attempt(asked, grader, settings.seed, temperature, top_p=top_p, greedy=len(greedily))
+    sampled, best = attempts[: len(to_sample)], attempts[len(to_sample) :]
     write_jsonl(out, (attempt.row() for attempt in sampled or best))
     lines, greedy_counts, counts = [], tally(best), tally(sampled)
     if greedy_counts.samples:
