@@ -2,9 +2,12 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import toy
+from hypothesis import given
+from hypothesis import strategies as st
 from peft import AutoPeftModelForCausalLM
 from test_saved import byte_tokenizer, save_base
 from transformers import Qwen2Tokenizer, TrainerState
@@ -21,10 +24,12 @@ from cosmo.run.policy import Policy
 from cosmo.run.record import Record
 from cosmo.run.reward import PATIENCE, Reward
 from cosmo.run.settings import Evaluation, Run
+from cosmo.run.setup import training_prompts
 from cosmo.run.train import train
 from cosmo.store.records import read_records
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.code_task import read_tasks
+from cosmo.tasks.miniworld.generator import make_tasks
 from cosmo.tasks.miniworld.world import MiniWorld
 from cosmo.tasks.policies import DEFAULT_MODEL, Recipe
 from cosmo.tasks.prompts import Prompter
@@ -258,3 +263,16 @@ def test_samples_are_shared_only_while_the_weights_stand_still(grader, tasks, to
 def test_a_loaded_model_asks_the_hub_for_no_kernels(tmp_path):
     toy.model().save_pretrained(tmp_path)
     assert not load_model(tmp_path).use_kernels
+
+
+@given(st.integers(1, 9), st.integers(1, 40), st.sampled_from([0, 0.2, 1]), st.integers(0, 99))
+def test_training_poses_every_task_once_before_any_twice(task_count, count, repair_share, seed):
+    tasks = make_tasks("train", task_count)
+    failures = [Failure(tasks[0].task_id, "result = 1", "wrong_answer", "wrong rows")]
+    run = Run(benchmark="miniworld", repair_share=repair_share, seed=seed)
+    policy = SimpleNamespace(prompter=run.kind.prompter(run, None))
+    rows = training_prompts(policy, tasks, failures, count, run)
+    plain = [row["task_id"] for row in rows if not row["is_repair"]]
+    assert (len(rows), len(plain)) == (count, count - round(count * repair_share))
+    rounds = [plain[start : start + task_count] for start in range(0, len(plain), task_count)]
+    assert all(len(set(dealt)) == len(dealt) for dealt in rounds)

@@ -73,9 +73,10 @@ def training_prompts(
         return dealt[:number]
 
     repairs = deal(failures, round(count * run.repair_share))
-    rows: list[tuple[AnyTask, Failure | None]] = [(by_id[failure.task_id], failure) for failure in repairs]
-    rows += [(task, None) for task in deal(tasks, count - len(repairs))]
-    rng.shuffle(rows)
+    rows: list[tuple[AnyTask, Failure | None]] = [(task, None) for task in deal(tasks, count - len(repairs))]
+    # Shuffling them all would undo the dealing, and leave some tasks unmet until too late to be learned.
+    for place, failure in zip(sorted(rng.sample(range(count), len(repairs))), repairs, strict=True):
+        rows.insert(place, (by_id[failure.task_id], failure))
     return Dataset.from_list(
         [
             {"prompt": policy.prompter.prompt(task, failure), "task_id": task.task_id, "is_repair": bool(failure)}
