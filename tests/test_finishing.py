@@ -14,7 +14,7 @@ from cosmo.run.identity import Identity
 from cosmo.run.measures import whole_passes
 from cosmo.run.settings import Evaluation, Run
 from cosmo.run.starts import load_policy
-from cosmo.run.visits import visit_measures
+from cosmo.run.visits import by_visit, visit_measures
 from cosmo.store.records import read_records
 from cosmo.tasks.benchmark import Benchmark
 from cosmo.tasks.finishing import ending, parse_id
@@ -179,3 +179,5 @@ def test_visits_to_fix_and_repeated_failures():
         "visits_to_fix": {"at once": 0, "never": 2, "second": 1, "third": 2},
         "repeated_failures": {"never": 1, "second": 1, "third": pytest.approx(1 / 3), "unlucky": 1},
     }
+    first, second = by_visit(rows, {"never": 1, "second": 1, "at once": 1, "third": 0.5}, dict.fromkeys(visits, 2))
+    assert (first.tasks, first.unfixed, second.unfixed) == (3, pytest.approx(2 / 3), pytest.approx(1 / 3))

@@ -169,7 +169,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
         curve=[start.point, *journal.read("curve"), final] if steps else [start.point],
         trace=journal.trace(steps),
         practised=practised_curve,
-        visits=by_visit(journal.episodes(), turns) if practised and steps and turns else [],
+        visits=by_visit(journal.episodes(), before["practised_rate"], turns) if practised and steps and turns else [],
         by_task=by_task | {f"start_{name}": scores for name, scores in before.items()},
         seconds=round(journal.seconds, 1),
         trainer_seconds=round(journal.trainer_seconds, 1),

@@ -29,11 +29,11 @@ def visit_measures(
     return {"visits_to_fix": to_fix, "repeated_failures": repeated}
 
 
-def by_visit(episodes: Iterable[dict[str, Any]], turns: Turns) -> list[Visit]:
-    """What became of the tasks whose first visit had no pass, as far as the visits that every task was due."""
+def by_visit(episodes: Iterable[dict[str, Any]], start_rates: Mapping[str, float], turns: Turns) -> list[Visit]:
+    """What became of the tasks that the start always failed, as far as the visits that every task was due."""
     table = _visits(episodes, turns)
     fixed_at = table["visit"].where(table["passed"]).groupby(table["task_id"]).min()  # NaN for never
-    fixed_at = fixed_at[fixed_at != 1]
+    fixed_at = fixed_at[fixed_at.index.map(start_rates) == 1]
     table = table[table["task_id"].isin(fixed_at.index) & (table["visit"] <= min(turns.values()))]
     return [
         Visit(visit=visit, tasks=len(fixed_at), unfixed=1 - (fixed_at <= visit).mean(), repeats=own["repeats"].mean())
