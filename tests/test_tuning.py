@@ -1,0 +1,50 @@
+"""How the next study's learning rates and primary learner are chosen."""
+
+import math
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from benchmarks import tuning
+from cosmo.study.profile import load_profile
+
+
+def test_trials_share_no_seed_and_no_task_with_the_study():
+    plans = load_profile(str(tuning.STUDY)).plans
+    seeds = {planned.run.seed for plan in plans.values() for planned in plan}
+    trials = tuning.missing(tuning.tuned_runs(), tuning.read(tuning.STUDY / "absent.csv"))
+    assert trials and not seeds & {run.seed for run in trials}
+    assert all(run.tasks == tuning.TUNING_TASKS if run.kind.has_folds else run.split == "tune" for run in trials)
+
+
+@pytest.mark.parametrize("ideal", [0.5, 1, 2, 4])
+def test_every_arm_gets_as_many_rates_and_the_grid_moves_towards_the_best(ideal):
+    scores = {}
+    while rates := tuning.next_rates(scores, 1.0):
+        scores |= {rate: abs(math.log(rate / ideal)) for rate in rates}
+    assert len(scores) == tuning.TRIALS and min(scores) < ideal < max(scores)
+
+
+def test_the_learners_are_compared_at_each_arms_best_rate_with_all_its_seeds():
+    scores = {("value", "cosmocore"): 0.3, ("value", "uniform"): 0.4, ("group", "cosmocore"): 0.2}
+    scores["group", "uniform"] = 0.2
+    rows = [
+        ("skills", learner, arm, rate, seed, 0.6, score * rate, score * rate, 0.5 if learner == "value" else 0.1, 0.5)
+        for (learner, arm), score in scores.items()
+        for rate, seeds in {0.5: [100], 1: tuning.SEEDS, 2: tuning.SEEDS}.items()
+        for seed in seeds
+    ]
+    chosen = tuning.best(pd.DataFrame(rows, columns=[*tuning.KEY, "learning_rate", "seed", *tuning.SCORES]))
+    learners = tuning.by_learner(chosen)
+    assert set(chosen["learning_rate"]) == {1} and learners["acted"].to_dict() == {"group": False, "value": True}
+    assert learners["gain"].to_dict() == pytest.approx({"group": 0, "value": 0.25})
+
+
+def test_a_trial_is_made_once_and_kept_in_the_table(tmp_path):
+    key, table = ("drift", "value", "cosmocore"), tmp_path / "tuning.csv"
+    runs = {key: replace(tuning.tuned_runs()[key], steps=2, pool=8, task_count=4)}
+    first, *rest = tuning.missing(runs, tuning.read(table))
+    tuning.make([first], table, tmp_path)
+    assert tuning.missing(runs, tuning.read(table)) == rest
+    assert tuning.read(table)["queued_share"].item() > 0.25
