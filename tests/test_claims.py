@@ -164,3 +164,26 @@ def test_text_stays_text(tmp_path):
     assert all("<b>" not in page.as_html(shown) for shown in (hostile, "`<b>` x", ["<b>"]))
     tables.write_csv(tmp_path / "t.csv", pd.DataFrame({"reason": ["=1+1"], "estimate": [-1.0]}))
     assert (tmp_path / "t.csv").read_text() == "reason,estimate\n'=1+1,-1\n"
+
+
+@pytest.mark.parametrize(
+    ("queued", "weight", "acted"), [(0.6, 0.7, "yes"), (0.1, 0.7, "hardly"), (0.6, 0.2, "hardly"), (0, None, "hardly")]
+)
+def test_a_verdict_says_whether_the_method_acted(queued, weight, acted):
+    def edit(record, arm, seed):
+        record.trace[-1] |= {"queued_share": queued, "dream_weight_share": weight}
+
+    results = study(edit)
+    rows = main_rows(results.claims).query("n > 0")
+    assert set(summary.verdict_table(rows)["Method acted"]) == {acted}
+    said = f"hardly acted. Its Dream Queue took {queued:.0%} of the failures, and had {weight or 0:.0%} of"
+    assert any(said in line for line in summary.notes(results, rows)) == (acted == "hardly")
+
+
+def test_before_against_after_is_a_reading_for_every_arm():
+    def edit(record, arm, seed):
+        fail(record.practised[-1], {"untrained": 0.5, "uniform": 0.25, "cosmocore": 0.3}[arm])
+
+    readings = study(edit, arms=("untrained", "uniform", "cosmocore")).readings
+    since = readings.query("baseline == 'untrained' and measure == 'any failure' and tasks == 'practised'")
+    assert since.set_index("arm")["estimate"].to_dict() == pytest.approx({"uniform": 0.5, "cosmocore": 0.4})

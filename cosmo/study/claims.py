@@ -18,11 +18,14 @@ CLAIMS = tomllib.loads(Path(__file__).with_name("paper.toml").read_text(encoding
 COLUMNS = [
     *("claim", "experiment", "start", "arm", "baseline", "paper", "estimate", "ci_low", "ci_high", "n", "verdict"),
     *("variant", "unit", "detectable", "curve_estimate", "curve_ci_low", "curve_ci_high", "reason"),
-    *("setting", "tasks", "oracle", "within_reach", "feedback_helps", "learner", "where", "why_unbounded"),
+    *("setting", "tasks", "oracle", "within_reach", "feedback_helps", "learner"),
+    *("queued_share", "dream_weight_share", "acted", "where", "why_unbounded"),
 ]
 # Below either of these the method never got to act, and the verdict is `not testable`.
 MIN_DREAM_EPISODES = 20  # that entered the Dream Queue, in the arm's mean run
 MIN_BASELINE_FALL = 0.05  # of the baseline's hallucination rate, relative to its start, on new or practised tasks
+# The method acted if its Dream Queue took at least this share of the failures, and had this share of the night's push.
+ACTED_SHARE = 0.25
 CLEAR_GAIN = 0.1  # from a real error, over each control
 
 
@@ -67,6 +70,14 @@ def starved_queue(group: Group, arm: str) -> str:
     return ""
 
 
+def queue_at_work(runs: pd.DataFrame) -> dict[str, Any]:
+    """The two mean shares of these runs of one arm, and whether it `acted`. Older runs did not record them."""
+    shares = runs[["queued_share", "dream_weight_share"]].mean()
+    if pd.isna(shares["queued_share"]):
+        return {}
+    return {**shares, "acted": bool((shares >= ACTED_SHARE).all())}
+
+
 def _untested(claim: dict[str, Any], tested: set[str], not_run: dict[str, str]) -> Iterator[dict[str, Any]]:
     """A row for each place where the paper makes the claim and these results do not test it."""
     main = claim["baselines"][0]
@@ -92,6 +103,8 @@ def _judged(group: Group, claim: dict[str, Any], arm: str, baseline: str, tasks:
         row |= {"oracle": reach, "within_reach": bool(reach >= claim["figure"])}
     if not row["n"]:
         return row | {"verdict": "not run", "reason": f"These runs do not measure {metric}."}
+    if arm == claim["arm"]:
+        row |= queue_at_work(group.by_arm[arm])
     if metric == "failed_repairs":
         row["feedback_helps"] = feedback_helps(group.by_arm[baseline])
     reason = starved_queue(group, arm) or _flat_baseline(group.by_arm[baseline])

@@ -22,7 +22,7 @@ COLUMNS = [
 ]
 
 # The abstract names no baseline and no exact measure. A reading is one choice of both.
-BASELINES = ("uniform", "grpo", "uniform-nonzero", "per")
+BASELINES = ("uniform", "grpo", "uniform-nonzero", "per", "untrained")
 MEASURES = {
     "any failure": {"new": "hallucination_rate", "practised": "practised_rate"},
     "does not run": {"new": "broken_rate", "practised": "practised_broken_rate"},

@@ -91,7 +91,10 @@ def legend(figure: Figure) -> Figure:
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=5, frameon=False, columnspacing=1.2)
+        across = 5 if max(map(len, entries)) < 30 or len(entries) < 6 else 3  # long names would overflow the figure
+        figure.legend(
+            entries.values(), entries, loc="outside lower center", ncols=across, frameon=False, columnspacing=1.2
+        )
     return figure
 
 
@@ -124,10 +127,10 @@ def effects(axes: Axes, rows: pd.DataFrame, by: str, lines: Sequence[str] = (), 
     them. A loss beyond `reach` would squeeze the rest, so it is written at the edge.
     """
     lines, arms = list(lines) or list(rows[by].unique()), list(rows["arm"].unique())
-    shares_lines = rows[by].duplicated().any()
+    apart = min(0.25, 0.8 / len(arms)) if rows[by].duplicated().any() else 0  # arms that share a line
     for _, row in rows.iterrows():
         style, name = look(row["arm"]), row["arm"].replace("cosmocore", "cosmocore (the paper's method)")
-        line = lines.index(row[by]) + (0.25 * (arms.index(row["arm"]) - (len(arms) - 1) / 2) if shares_lines else 0)
+        line = lines.index(row[by]) + apart * (arms.index(row["arm"]) - (len(arms) - 1) / 2)
         ends = np.clip([row["ci_low"], row["ci_high"]], -9, 9)
         dashes, label = ("-", None) if np.abs(ends).max() < 9 else (":", "no interval can be given")
         axes.plot(ends, [line] * 2, color=style["color"], linestyle=dashes, label=label)

@@ -32,7 +32,8 @@ RUN_COLUMNS = [
     *("repairs", "isolation", "start_checksum", "run", "setting", "practised_rate", "failed_wrong_feedback"),
     *("visits_to_fix", "repeated_failures", "start_practised_rate", "broken_rate", "invented_rate"),
     *("practised_broken_rate", "practised_invented_rate", "whole_pass_at_1", "start_whole_pass_at_1"),
-    *("start_pass_at_1", "learner", "model", "queued_share", "dream_weight_share", "where"),
+    *("start_pass_at_1", "learner", "model", "queued_share", "dream_weight_share"),
+    *("practised_pass_at_1", "start_practised_pass_at_1", "where"),
 ]
 # Stored folders may hold runs of `cosmocore-plus`, which the kit no longer has. These keep their tables whole.
 _PLUS = "cosmocore-plus"
@@ -213,6 +214,10 @@ def _row(record: Record, variant: str) -> dict[str, Any]:
     # Not from `by_task`, where format 1 lacks these and a published run may.
     for point, columns in zip([record.after, *record.practised[-1:]], (NEW_RATES, PRACTISED_RATES), strict=False):
         row |= {key: sum(point.outcomes[name] for name in sorted(counted)) for key, counted in columns.items()}
+    if record.practised:
+        first, last = record.practised[0], record.practised[-1]
+        row |= {"start_practised_rate": first.hallucination_rate, "start_practised_pass_at_1": first.pass_at_1}
+        row["practised_pass_at_1"] = last.pass_at_1
     row |= dict(record.settings) | dict(record.after) | dict(record.counts)
     row |= {
         "experiment": record.about.experiment,
@@ -220,7 +225,6 @@ def _row(record: Record, variant: str) -> dict[str, Any]:
         "variant": variant,
         "where": words.setting(record.about.experiment, record.settings.start, variant, record.about.setting),
         "model": record.settings.model or "",
-        "start_practised_rate": record.practised[0].hallucination_rate if record.practised else None,
         "fold": record.settings.fold if record.about.has_folds else None,
         "start_hallucination_rate": rates[0],
         "start_pass_at_1": record.before.pass_at_1,

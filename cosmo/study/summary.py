@@ -7,12 +7,12 @@ from typing import TypeAlias
 import pandas as pd
 
 from cosmo.study import words
-from cosmo.study.claims import CLAIMS, CLEAR_GAIN, main_rows, starved_queue
+from cosmo.study.claims import ACTED_SHARE, CLAIMS, CLEAR_GAIN, main_rows, starved_queue
 from cosmo.study.results import Results
 from cosmo.study.stats import EQUAL, MIN_SEEDS, margin
 
 FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
-TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the method got to act
+TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the runs could test it
 WIDTH = 118
 Part: TypeAlias = str | pd.DataFrame | list[str]  # a paragraph, a table or a list
 
@@ -107,6 +107,7 @@ def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
         if math.isfinite(row["oracle"]):
             reach = "within reach" if row["within_reach"] else "out of reach"
             line["Shown the answers"] = f"{words.change(row['oracle'], beside=paper)}: {paper:.0%} is {reach}"
+        line["Method acted"] = {True: "yes", False: "hardly"}.get(row["acted"], "-")
         lines.append(line | {"Verdict": row["verdict"]})
     table = pd.DataFrame(lines)
     idle = [name for name in ("Arm", "Against") if name in table and table[name].nunique() == 1]
@@ -173,6 +174,12 @@ def notes(results: Results, effects: pd.DataFrame) -> list[str]:
         elif row.get("verdict") == "inconclusive" and row["detectable"] < 1:
             place = f"{row['where']}, {row['tasks']} tasks, {_title(row).lower()}"
             lines.append(f"{place}: these runs could have detected an effect of {row['detectable']:.0%} or more.")
+        if row.get("acted") is False:
+            push = 0 if pd.isna(row["dream_weight_share"]) else row["dream_weight_share"]  # no night step was taken
+            lines.append(
+                f"{row['where']}: the method hardly acted. Its Dream Queue took {row['queued_share']:.0%} of the "
+                f"failures, and had {push:.0%} of the weight in replay. We ask for {ACTED_SHARE:.0%} of each."
+            )
     if "verdict" not in effects:
         lines += [starved_queue(group, arm) for group in results.groups for arm in group.by_arm]
         if (effects["finding"] == "inconclusive").any():
