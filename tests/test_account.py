@@ -4,7 +4,6 @@ import contextlib
 import io
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ import pins
 import pytest
 from matplotlib.image import imread
 
+from cosmo.run.recipe import Training
 from cosmo.run.record import Record
 from cosmo.run.settings import Run
 from cosmo.run.train import train
@@ -74,7 +74,7 @@ def test_the_pass_rate_so_far_covers_the_steps_before_an_interruption(real, grad
         if step == 3:
             raise KeyboardInterrupt
 
-    run = replace(Run(**SETTINGS), save_every=1)
+    run = Training(**SETTINGS, save_every=1)
     with pytest.raises(KeyboardInterrupt):
         train(run, tmp_path, grader, stop)
     assert "Training" not in capsys.readouterr().err  # in a study, runs are quiet

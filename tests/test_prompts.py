@@ -175,6 +175,14 @@ def test_a_prompt_never_ends_inside_a_token(like_qwen, finish):
         assert tokenizer(whole)["input_ids"][: len(ids)] == ids, task.task_id
 
 
+@pytest.mark.parametrize("more", ["def gcd(a, b):", "@cache\ndef gcd(", "class Box:", "async def go():", "try:"])
+def test_a_folders_answer_ends_with_its_function(tmp_path, tokenizer, more):
+    (tmp_path / "sums.py").write_text('def twice(x):\n    """\n    >>> twice(2)\n    4\n    """\n    return 2 * x\n')
+    settings = Evaluation(tasks=tmp_path, prompt_style="chat")
+    body = "    def add(y):\n        return x + y\n    return add(x)\n\n"
+    assert settings.kind.prompter(settings, tokenizer).cut(f"{body}\n{more}\n") == body
+
+
 def test_repair_prompts_count_against_the_models_context(tasks, tokenizer):
     policy = Policy(toy.model(max_position_embeddings=300), tokenizer, Evaluation(max_new_tokens=80))
     policy.check_fits(tasks)
@@ -270,7 +278,7 @@ def test_training_poses_every_task_once_before_any_twice(task_count, count, repa
     tasks = make_tasks("train", task_count)
     failures = [Failure(tasks[0].task_id, "result = 1", "wrong_answer", "wrong rows")]
     run = Run(benchmark="miniworld", repair_share=repair_share, seed=seed)
-    policy = SimpleNamespace(prompter=run.kind.prompter(run, None))
+    policy = SimpleNamespace(prompter=run.kind.prompter(run, toy.tokenizer()))
     rows = training_prompts(policy, tasks, failures, count, run)
     plain = [row["task_id"] for row in rows if not row["is_repair"]]
     assert (len(rows), len(plain)) == (count, count - round(count * repair_share))

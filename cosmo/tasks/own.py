@@ -14,8 +14,8 @@ from cosmo.store.tabular import MAX_RECORD_CHARS
 from cosmo.tasks.benchmark import AnyTask, Benchmark
 from cosmo.tasks.code_task import MAX_TASK_FILE_BYTES, CodeTask, to_tasks
 from cosmo.tasks.data_files import data_file
-from cosmo.tasks.folder_task import folder_tasks, omitted
-from cosmo.tasks.prompts import Prompter
+from cosmo.tasks.folder_task import FolderTask, folder_tasks, omitted
+from cosmo.tasks.prompts import FolderPrompter, Prompter
 from cosmo.tasks.settings import Posing, Source
 from cosmo.tasks.source_files import python_files, read_source
 from cosmo.tasks.table_task import TablePrompter, TableTask
@@ -39,8 +39,11 @@ class OwnTasks(Benchmark):
 
     @classmethod
     def prompter(cls, settings: Posing, tokenizer: "PreTrainedTokenizerBase") -> Prompter:
-        if not settings.finish and any(isinstance(task, TableTask) for task in cls(settings).listed):
+        kinds = set() if settings.finish else {type(task) for task in cls(settings).listed}
+        if TableTask in kinds:
             return TablePrompter(settings, tokenizer)
+        if FolderTask in kinds:
+            return FolderPrompter(settings, tokenizer)
         return super().prompter(settings, tokenizer)
 
     def load(self) -> list[AnyTask]:

@@ -90,6 +90,12 @@ class Prompter:
                 )
 
 
+class FolderPrompter(Prompter):
+    """Shown the top of a real module, a small chat model too goes on to invent the rest of it."""
+
+    stop_strings = (*_AFTER_CODE, *_NEXT_DEFINITION, "\nasync def ", "\n@", "\ntry:")
+
+
 def signature(stub: str) -> str:
     return re.split(r"""(?<=:)[ \t]*\n\s*[rRuU]?(?:\"\"\"|''')""", stub, maxsplit=1)[0].rstrip()
 
