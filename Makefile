@@ -48,7 +48,7 @@ lint: $(WHOLE) ## ruff on all code, mypy on the source
 lab: $(READY) ## open the notebooks in JupyterLab
 	@$(BIN)/python -m cosmo lab --out notebooks
 
-prefetch: $(READY) ## ready the warm starts, the model and the data for a class with no network
+prefetch: $(READY) ## fetch the models and the data for a class with no network
 	@$(BIN)/python -m cosmo prefetch
 
 bench: $(WHOLE) ## time the kit beside the stock tools, into results/bench.csv; ONLY="train generate" picks jobs

@@ -133,7 +133,8 @@ def test_prefetch_says_what_is_ready_and_what_is_missing(monkeypatch, capsys):
         monkeypatch.setitem(MiniWorld.recipes, start, Recipe(2e-3, 2, 2, 2, 2, 0.6))
     monkeypatch.setenv("COSMO_DATA_DIR", "no such folder")
     prefetch(max_level=1)
-    status = {line[8:30].strip(): line.split()[0] for line in capsys.readouterr().out.splitlines()[:-1]}
+    lines = capsys.readouterr().out.splitlines()  # a download's bar may leave empty ones
+    status = {line[8:30].strip(): line[:8].strip() for line in lines}
     assert [status[name] for name in ("start: undertrained", "start: misled", "data: bigcodebench")] == [
         "ready",
         "ready",

@@ -51,7 +51,7 @@ def lab(jupyter: Positional[tuple[str, ...]] = (), out: Path = Path("cosmocore-n
 
 
 def prefetch(max_level: int = 3) -> None:
-    """Make the warm starts and fetch the models and the data, for a class with no network.
+    """Fetch the models and the data, and make any start that the kit lacks, for a class with no network.
 
     Args:
         max_level: That of the warm starts. The course's is 3.
@@ -70,7 +70,7 @@ def prefetch(max_level: int = 3) -> None:
         except Unavailable as error:
             status, detail = "missing", f"{error} The course does not need it."
         print(f"{status:<8}{name:<22}{detail}", flush=True)
-    print(f"To give another machine these, copy {cache_dir()} and name it in COSMO_CACHE_DIR.")
+    print(f"To give another machine these, copy {cache_dir()} (COSMO_CACHE_DIR) and Hugging Face's cache (HF_HOME).")
 
 
 def _warm_start(start: Literal["undertrained", "misled"], max_level: int) -> Path:
