@@ -5,6 +5,7 @@ It changes every later result on them, so it is for when a recipe or the tasks h
 
 import shutil
 import sys
+from typing import Any
 
 from cosmo.grading.grader import Grader
 from cosmo.run.settings import Evaluation
@@ -14,8 +15,9 @@ LEVELS = {"undertrained": 3, "misled": 3, "skills": 2, "drift": 2}  # those of t
 
 if __name__ == "__main__":
     with Grader(allow_list=True) as grader:
-        for start in sys.argv[1:] or LEVELS:
-            settings = Evaluation(benchmark="miniworld", start=start, max_level=LEVELS[start], own_start=True)
+        starts: list[Any] = sys.argv[1:] or list(LEVELS)  # the settings refuse a wrong name
+        for start in starts:
+            settings = Evaluation(benchmark="miniworld", start=start, max_level=LEVELS.get(start, 3), own_start=True)
             made = warm_start(settings, grader)
             for old in READY_MADE.glob(f"{start}-*"):
                 shutil.rmtree(old)

@@ -32,7 +32,7 @@ Key = tuple[str, str, str]
 def tuned_runs() -> dict[Key, Run]:
     """A run of each arm that gets a rate of its own. An ablation takes its parent's, and BigCodeBench HumanEval's."""
     plans = load_profile(str(STUDY)).plans
-    runs = {}
+    runs: dict[Key, Run] = {}
     for planned in plans["miniworld"] + plans["humaneval"]:
         run = planned.run
         if run.arm_name not in ("untrained", *PARENT):
