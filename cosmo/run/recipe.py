@@ -13,7 +13,7 @@ from cosmo.run.settings import Rate, Run, Schedule
 @dataclass(kw_only=True)
 class Training(Run):
     arm: ArmLike = "lucid"
-    steps: Positive = 16  # later ones find hardly a new pass
+    steps: Positive = 16  # more learn more, but take longer and may cost new tasks
     prompts_per_step: Positive = 12
     learning_rate: Rate = 5e-5
     schedule: Schedule = "linear"
