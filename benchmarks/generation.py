@@ -90,7 +90,8 @@ def measure_llama_cpp() -> Iterator[Race | Detail]:
             must(alike > 0.7, "the greedy outputs differ by more than rounding explains")
             yield Detail(f"{name}: likeness of the greedy texts", alike, "share")
             vectors = llama_cpp.features(Path(folder, f"{best[0]}.gguf"))
-            yield Detail(f"{name}: the peer's own kernels use vector instructions", int(bool(vectors)), "(1 is yes)")
+            if vectors is not None:  # its speed turns on them
+                yield Detail(f"{name}: the peer's kernels use vector instructions", int(bool(vectors)), "(1 is yes)")
             settings = " ".join(filter(None, [*best, f"({vectors})" if vectors else ""]))
             peers = {
                 f"{settings}, {count * SAMPLES} rows at once": run(prompts, count, SAMPLES, NEW_TOKENS, 1, best)

@@ -135,10 +135,10 @@ def serve(model: Path, rows: int, tokens_each: int, flags: Sequence[str]) -> Ite
             process.kill()
 
 
-def features(model: Path) -> str:
-    """The vector instructions that the latest server of this model said it was built with. Its speed turns on them."""
+def features(model: Path) -> str | None:
+    """The vector instructions that the latest server of this model was built with, or None if it did not say."""
     said = model.with_suffix(".log").read_text().partition("CPU :")[2].partition("\n")[0]
-    return " ".join(re.findall(r"((?:AVX|AMX|NEON|SVE)\w*) = 1", said))
+    return " ".join(re.findall(r"((?:AVX|AMX|NEON|SVE)\w*) = 1", said)) if said else None
 
 
 def _wait_for(server: Server, process: subprocess.Popen[bytes], log: Path) -> None:

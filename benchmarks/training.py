@@ -137,6 +137,7 @@ def _train(work: Work, side: Side) -> Result:
             args.verbose = False
         else:
             kind, args = GRPOTrainer, GRPOConfig(**options)
+            policy.tokenizer.pad_token = policy.tokenizer.eos_token  # or TRL counts a stopped row's padding as written
             policy.model.generate = stopping(policy.model.generate, sampler.ending(policy.tokenizer, [], stops))
         met = islice(cycle(tasks), work.steps * work.prompts)
         dataset = Dataset.from_list([{"prompt": policy.prompter.prompt(t), "task_id": t.task_id} for t in met])
