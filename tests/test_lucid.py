@@ -1,17 +1,19 @@
 """The kit's own arm, through real `train()`."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import cache
 
 import pytest
+import torch
 import toy
 from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
 from toy import Recorder
 
-from cosmo.lucid.search import tree
+from cosmo.lucid.memory import Memory
+from cosmo.model.forks import RUNNERS_UP, Forks
 
 ANSWERS = {"a": "a", "bb": "b", "cab": "no pass", "dddd": "d", "eb": "no pass", "fedcb": "f"}
 
@@ -53,9 +55,10 @@ def repeats(episodes):
 @pytest.mark.parametrize("fast", [True, False])
 def test_the_search_never_grades_a_known_failure_again(recorded, fast):
     searching = (recorded("lucid") if fast else recorded("lucid", fast=False)).episodes
-    assert len(searching) == 15 * 8 and repeats(searching) == 0
-    for own in by_prompt(searching).values():  # a first visit has one greedy program, and the rest are sampled
-        assert sum(episode.branched for episode in own[:4]) == 1
+    searched = [episode for episode in searching if episode.branched]  # these short programs run out of forks
+    assert len(searching) == 15 * 8 and len(searched) > 60 and repeats(searched) == 0
+    for own in by_prompt(searching).values():  # a first visit has the greedy program and three of its forks
+        assert len({tuple(episode.completion_ids) for episode in own[:4] if episode.branched}) == 4
     assert repeats(recorded("lucid-no-search").episodes) > 0
 
 
@@ -110,13 +113,25 @@ def test_a_search_that_could_not_follow_the_sampler_is_refused(tmp_path):
         toy.trainer(tmp_path, arm="lucid", top_k=3)
 
 
-@given(st.lists(st.lists(st.integers(0, 2), min_size=3, max_size=3), min_size=1, max_size=20))
-def test_the_untried_probability_is_that_of_all_other_programs(programs):
-    odds = [0.5, 0.3, 0.2]
-    tried = sum(math.prod(odds[token] for token in ids) for ids in Counter(map(tuple, programs)))
-    root = tree([(ids, [math.log(odds[token]) for token in ids]) for ids in programs])
-    assert root.untried == pytest.approx(1 - tried, abs=1e-6)
+@given(st.integers(0, 10**6), st.integers(0, 4))
+def test_the_untaken_forks_lead_to_new_programs_with_the_likeliest_beginning_first(seed, known):
+    logps = torch.randn(3, 4, generator=torch.Generator().manual_seed(seed)).log_softmax(-1)  # at each of three places
+
+    def write(forks):
+        return [forks.next_token(logps[place], place) for place in range(3)]
+
+    def beginning(program):
+        fork = next(place for place in range(3) if program[place] != greedy[place])
+        return sum(logps[place, program[place]].item() for place in range(fork + 1))
+
+    greedy = write(first := Forks())
+    every = [write(fork) for fork in first.untaken([greedy])]
+    assert len({tuple(program) for program in [greedy, *every]}) == 1 + 3 * RUNNERS_UP
+    assert every == sorted(every, key=beginning, reverse=True)
+    assert [write(fork) for fork in first.untaken([greedy, *every[:known]])] == every[known:]
 
 
-def test_a_failure_may_be_as_long_as_any_program():
-    assert tree([([1] * 5000, [math.log(0.5), *[0.0] * 4999])]).untried == pytest.approx(0.5)
+def test_a_memory_that_holds_log_probabilities_opens_with_its_failures():
+    memory = Memory()
+    memory.load_state_dict({"t": {"prompt_ids": [3], "failures": [[[5, 6], [-0.1, -0.2]], [[7], [-1.0]]]}})
+    assert memory.cases["t"].failed == [[5, 6], [7]]

@@ -16,8 +16,8 @@ def unsolved_first(inputs: list[Row], trainer: "CosmoTrainer") -> list[Row]:
     if len(inputs) % size:
         raise ValueError("The focus of `lucid` does not support groups that span processes. 'lucid-no-focus' does.")
     posed = {id(memory.case(row)) for row in inputs}
-    waiting = [case for case in memory.cases.values() if case.row and 0 < len(case.failures) < HOPELESS]
-    waiting = sorted((case for case in waiting if id(case) not in posed), key=lambda case: len(case.failures))
+    waiting = [case for case in memory.cases.values() if case.row and 0 < len(case.failed) < HOPELESS]
+    waiting = sorted((case for case in waiting if id(case) not in posed), key=lambda case: len(case.failed))
     rows = list(inputs)
     free = [start for start in range(0, len(rows), size) if memory.case(rows[start]).fix]
     free = [start for start in free if not rows[start].get("is_repair")]

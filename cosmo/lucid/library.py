@@ -17,7 +17,7 @@ def remember(episodes: list[Episode], trainer: "CosmoTrainer") -> None:
     rollout = trainer.rollout
     written = {row: rollout.completions.get(row, episode) for row, episode in rollout.episodes.items()}
     for row in sorted(written, key=lambda row: -sum(written[row].logps)):
-        trainer.memory.note(rollout.inputs[row], rollout.episodes[row], written[row].logps)
+        trainer.memory.note(rollout.inputs[row], rollout.episodes[row])
 
 
 def attach_fixes(episodes: list[Episode], trainer: "CosmoTrainer", repairs: bool) -> None:
@@ -35,10 +35,13 @@ def attach_fixes(episodes: list[Episode], trainer: "CosmoTrainer", repairs: bool
 
 
 def _note_repair_prompts(trainer: "CosmoTrainer") -> None:
-    """One for each group, since a large model pays for every distinct prompt."""
+    """One for each group, since a large model pays for every distinct prompt.
+
+    It shows the group's first failure, which the search makes the likeliest: the kind that the policy will meet again.
+    """
     rollout, size = trainer.rollout, trainer.num_generations
     prompts = rollout.column("repair_prompt")
-    failed = {row // size: row for row in rollout.episodes if prompts.get(row)}
+    failed = {row // size: row for row in reversed(rollout.episodes) if prompts.get(row)}
     for row, episode in rollout.episodes.items():
         case = trainer.memory.case(rollout.inputs[row])
         if rollout.inputs[row].get("is_repair"):

@@ -15,7 +15,13 @@ class Case:
     fix: list[int] | None = None  # the tokens of a program that passed...
     fix_number: int = -1  # ...and the number of its episode
     fix_reward: float | None = None  # a pass that earns more takes its place
-    failures: list[tuple[list[int], list[float]]] = field(default_factory=list)  # tokens, and their log-probabilities
+    failed: list[list[int]] = field(default_factory=list)  # until it has a fix: the tokens of each program so far
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Case":
+        """Earlier checkpoints hold `failures`, each with its log-probabilities."""
+        fields = {name: value for name, value in stored.items() if name != "failures"}
+        return cls(**{"failed": [ids for ids, _ in stored.get("failures", [])]} | fields)
 
 
 class Memory:
@@ -26,7 +32,7 @@ class Memory:
         """Rows with one `task_id` are one task. Without that column, each prompt is a task."""
         return self.cases.setdefault(str(row.get("task_id", row["prompt"])), Case())
 
-    def note(self, row: Row, episode: Episode, logps: list[float]) -> None:
+    def note(self, row: Row, episode: Episode) -> None:
         case = self.case(row)
         if not row.get("is_repair"):
             case.row, case.prompt_ids = row, episode.prompt_ids
@@ -34,13 +40,13 @@ class Memory:
         is_better = not case.fix or (case.fix_reward is not None and reward > case.fix_reward)
         if is_better and episode.succeeded and not episode.scolded:
             case.fix, case.fix_number, case.fix_reward = episode.completion_ids, episode.number, reward
-            case.failures = []
+            case.failed = []
         elif not case.fix:
-            case.failures.append((episode.completion_ids, logps))
+            case.failed.append(episode.completion_ids)
 
     def state_dict(self) -> dict[str, Any]:
         cases = {name: asdict(case) for name, case in self.cases.items()}
         return json.loads(json.dumps(cases, default=str))  # a checkpoint can hold only plain values
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.cases = {name: Case(**fields) for name, fields in state.items()}
+        self.cases = {name: Case.from_dict(fields) for name, fields in state.items()}

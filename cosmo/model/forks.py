@@ -5,7 +5,7 @@ likeliest fork that is left, and goes on greedily from there, noting more.
 """
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from torch import Tensor
 
@@ -17,8 +17,8 @@ RUNNERS_UP = 3  # at each token
 class Forks:
     """Of one task. Its prompt may change between programs, as with a new error: the forks keep their old ranks."""
 
-    def __init__(self) -> None:
-        self._left: list[tuple[float, list[int]]] = []  # a heap of beginnings, by minus their log-probability
+    def __init__(self, *left: tuple[float, list[int]]) -> None:
+        self._left = list(left)  # a heap of beginnings, by minus their log-probability
         self._cost = 0.0
         self._ids: list[int] = []  # of the program that is being written
 
@@ -33,6 +33,12 @@ class Forks:
             self._cost -= values[0]
             self._ids.append(tokens[0])
         return self._ids[written]
+
+    def untaken(self, programs: Sequence[list[int]]) -> Iterator["Forks"]:
+        """Each fork that none of these programs took, likeliest first. They can be written side by side."""
+        for cost, ids in sorted(self._left):
+            if not any(program[: len(ids)] == ids for program in programs):
+                yield Forks((cost, ids))
 
 
 def following(forks: Sequence[Forks | None], usual: Pick) -> Pick:

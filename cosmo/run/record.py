@@ -75,6 +75,7 @@ class Counts(Part):
     night_steps: int = 0
     draws: int = 0  # from the replay buffer...
     dream_draws: int = 0  # ...and those that were of the Dream Queue
+    solved_tasks: int | None = None  # training tasks on which some program passed in training
 
 
 class Point(Part):

@@ -162,6 +162,7 @@ def _train(identity: Identity, folder: Path, grader: Grader, on_step: Callable[[
             night_steps=trainer.night_steps_taken,
             draws=trainer.buffer.counts["dream_draws"] + trainer.buffer.counts["other_draws"],
             dream_draws=trainer.buffer.counts["dream_draws"],
+            solved_tasks=len({one["task_id"] for one in journal.episodes() if one["outcome"] == "passed"}),
         ),
         left_out=identity.selection.left_out,
         before=start.point,

@@ -33,7 +33,7 @@ RUN_COLUMNS = [
     *("visits_to_fix", "repeated_failures", "start_practised_rate", "broken_rate", "invented_rate"),
     *("practised_broken_rate", "practised_invented_rate", "whole_pass_at_1", "start_whole_pass_at_1"),
     *("start_pass_at_1", "learner", "model", "queued_share", "dream_weight_share"),
-    *("practised_pass_at_1", "start_practised_pass_at_1", "where"),
+    *("practised_pass_at_1", "start_practised_pass_at_1", "training_tasks", "solved_tasks", "where"),
 ]
 # Stored folders may hold runs of `cosmocore-plus`, which the kit no longer has. These keep their tables whole.
 _PLUS = "cosmocore-plus"
