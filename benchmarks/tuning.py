@@ -6,6 +6,7 @@ The trials are that study's own runs, moved to tuning tasks and seeds. next_stud
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 import tyro
@@ -14,40 +15,53 @@ from cosmo.arms import PARENT
 from cosmo.errors import CosmoError, require
 from cosmo.run.record import Record, is_finished
 from cosmo.run.settings import Run
-from cosmo.study.claims import ACTED_SHARE
+from cosmo.study.claims import queue_at_work
 from cosmo.study.plan import Planned
 from cosmo.study.profile import load_profile
 from cosmo.study.runner import Study
 from cosmo.study.tables import write_csv
 
 STUDY = Path(__file__).with_name("next_study")
-TUNING_TASKS = Path(__file__).with_name("tuning_tasks")  # they stand in for both benchmarks
+TUNING_TASKS = Path(__file__).with_name("tuning_tasks")  # they stand in for every setting of the pretrained model
 SEEDS = (100, 101, 102)
-TRIALS = 4  # learning rates, for every arm alike
 KEY = ["setting", "learner", "arm"]
 SCORES = ["start_rate", "new_rate", "practised_rate", "queued_share", "dream_weight_share"]
 Key = tuple[str, str, str]
 
 
+class Grid(NamedTuple):
+    """Of learning rates. It is the same for every arm that is compared."""
+
+    first: float
+    size: int
+
+
+TINY_GRIDS = {"value": Grid(1.5e-4, 4), "group": Grid(3e-4, 4)}
+PRETRAINED_GRID = Grid(5e-5, 3)
+
+
 def tuned_runs() -> dict[Key, Run]:
-    """A run of each arm that gets a rate of its own. An ablation takes its parent's, and BigCodeBench HumanEval's."""
+    """A run of each arm that gets a rate of its own. HumanEval's stands for all of the pretrained model's."""
     plans = load_profile(str(STUDY)).plans
     runs: dict[Key, Run] = {}
-    for planned in plans["miniworld"] + plans["humaneval"]:
+    for planned in [*(one for one in plans["miniworld"] if not one.run.model), *plans["humaneval"]]:
         run = planned.run
         if run.arm_name not in ("untrained", *PARENT):
-            runs[setting_of(run), run.learner, run.arm_name] = run
+            runs[key_of(run)] = run
     return runs
 
 
-def setting_of(run: Run) -> str:
-    return "whole" if run.kind.has_folds else str(run.start)
+def key_of(run: Run) -> Key:
+    return str(run.start), run.learner, run.arm_name
 
 
 def as_trial(run: Run, rate: float, seed: int) -> Run:
     """It is scored only at its end, and repairs nothing."""
     trial = replace(run, learning_rate=rate, seed=seed, repairs=0, eval_every=run.steps)
-    return replace(trial, tasks=TUNING_TASKS) if run.kind.has_folds else replace(trial, split="tune")
+    if not run.model:
+        return replace(trial, split="tune")
+    # Half the tasks and half the prompts take half the time, for as many steps and as many visits to each task.
+    return replace(trial, tasks=TUNING_TASKS, task_count=80, prompts_per_step=run.prompts_per_step // 2)
 
 
 def means(trials: pd.DataFrame) -> pd.DataFrame:
@@ -57,11 +71,11 @@ def means(trials: pd.DataFrame) -> pd.DataFrame:
     return table.assign(score=(table["new_rate"] + table["practised_rate"]) / 2)
 
 
-def next_rates(scores: dict[float, float], first: float) -> list[float]:
+def next_rates(scores: dict[float, float], grid: Grid) -> list[float]:
     """An arm begins with two rates. Its grid then grows by a factor of two, at the end that scored better."""
     if len(scores) < 2:
-        return [first, 2 * first]
-    if len(scores) >= TRIALS:
+        return [grid.first, 2 * grid.first]
+    if len(scores) >= grid.size:
         return []
     low, high = min(scores), max(scores)
     return [low / 2 if scores[low] <= scores[high] else 2 * high]
@@ -73,14 +87,14 @@ def missing(runs: dict[Key, Run], trials: pd.DataFrame) -> list[Run]:
     todo = []
     for key, run in runs.items():
         scores = table[(table[KEY] == key).all(axis=1)].set_index("learning_rate")["score"].to_dict()
-        for rate in next_rates(scores, run.learning_rate):
+        for rate in next_rates(scores, PRETRAINED_GRID if run.model else TINY_GRIDS[run.learner]):
             todo += [as_trial(run, rate, seed) for seed in SEEDS if (*key, rate, seed) not in done]
     return todo
 
 
 def row(run: Run, record: Record) -> dict[str, object]:
     shares = {name: record.trace[-1].get(name) for name in ("queued_share", "dream_weight_share")}
-    names = dict(zip(KEY, (setting_of(run), run.learner, run.arm_name), strict=True))
+    names = dict(zip(KEY, key_of(run), strict=True))
     return names | {
         "learning_rate": run.learning_rate,
         "seed": run.seed,
@@ -105,8 +119,15 @@ def by_learner(chosen: pd.DataFrame) -> pd.DataFrame:
     ours, theirs = (chosen[chosen["arm"] == arm].set_index(["setting", "learner"]) for arm in ("cosmocore", "uniform"))
     table = ours[["queued_share", "dream_weight_share"]].assign(gain=1 - ours["score"] / theirs["score"])
     table = table.dropna(subset="gain").groupby("setting").filter(lambda learners: len(learners) == 2)
-    table = table.groupby("learner").mean()
-    return table.assign(acted=(table[["queued_share", "dream_weight_share"]] >= ACTED_SHARE).all(axis=1))
+    rows = {learner: queue_at_work(own) | {"gain": own["gain"].mean()} for learner, own in table.groupby("learner")}
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def at_one_rate(trials: pd.DataFrame) -> pd.DataFrame:
+    """The gain of `cosmocore` on `uniform` at each rate that both tried."""
+    scores = means(trials).pivot(index=["setting", "learner", "learning_rate"], columns="arm", values="score")
+    both = scores.reindex(columns=["cosmocore", "uniform"]).dropna()
+    return both.assign(gain=1 - both["cosmocore"] / both["uniform"])
 
 
 def read(path: Path) -> pd.DataFrame:
@@ -141,7 +162,7 @@ def tune(
     """Make the trials that the table lacks, and say what they choose.
 
     Args:
-        settings: Some of skills, drift, pretrained and whole. By default all.
+        settings: Some of skills, drift and pretrained. By default all.
         arms: By default all.
         train: With --no-train, it only reads the table.
         table: A row for each trial.
@@ -157,7 +178,8 @@ def tune(
         make(todo, table, out)
     require(len(means(read(table))), f"{table} has no rate with all its seeds yet")
     chosen = best(read(table))
-    print(chosen.to_string(index=False), by_learner(chosen).to_string(), sep="\n\n")
+    for shown in (chosen.set_index(KEY), by_learner(chosen), at_one_rate(read(table))):
+        print(shown.to_string(), end="\n\n")
 
 
 if __name__ == "__main__":

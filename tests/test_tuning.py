@@ -15,15 +15,15 @@ def test_trials_share_no_seed_and_no_task_with_the_study():
     seeds = {planned.run.seed for plan in plans.values() for planned in plan}
     trials = tuning.missing(tuning.tuned_runs(), tuning.read(tuning.STUDY / "absent.csv"))
     assert trials and not seeds & {run.seed for run in trials}
-    assert all(run.tasks == tuning.TUNING_TASKS if run.kind.has_folds else run.split == "tune" for run in trials)
+    assert all(run.tasks == tuning.TUNING_TASKS if run.model else run.split == "tune" for run in trials)
 
 
 @pytest.mark.parametrize("ideal", [0.5, 1, 2, 4])
 def test_every_arm_gets_as_many_rates_and_the_grid_moves_towards_the_best(ideal):
     scores = {}
-    while rates := tuning.next_rates(scores, 1.0):
+    while rates := tuning.next_rates(scores, tuning.Grid(first=1.0, size=4)):
         scores |= {rate: abs(math.log(rate / ideal)) for rate in rates}
-    assert len(scores) == tuning.TRIALS and min(scores) < ideal < max(scores)
+    assert len(scores) == 4 and min(scores) < ideal < max(scores)
 
 
 def test_the_learners_are_compared_at_each_arms_best_rate_with_all_its_seeds():
@@ -35,10 +35,12 @@ def test_the_learners_are_compared_at_each_arms_best_rate_with_all_its_seeds():
         for rate, seeds in {0.5: [100], 1: tuning.SEEDS, 2: tuning.SEEDS}.items()
         for seed in seeds
     ]
-    chosen = tuning.best(pd.DataFrame(rows, columns=[*tuning.KEY, "learning_rate", "seed", *tuning.SCORES]))
+    trials = pd.DataFrame(rows, columns=[*tuning.KEY, "learning_rate", "seed", *tuning.SCORES])
+    chosen = tuning.best(trials)
     learners = tuning.by_learner(chosen)
     assert set(chosen["learning_rate"]) == {1} and learners["acted"].to_dict() == {"group": False, "value": True}
     assert learners["gain"].to_dict() == pytest.approx({"group": 0, "value": 0.25})
+    assert tuning.at_one_rate(trials).loc["skills", "value"]["gain"].to_dict() == pytest.approx({1: 0.25, 2: 0.25})
 
 
 def test_a_trial_is_made_once_and_kept_in_the_table(tmp_path):

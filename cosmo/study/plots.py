@@ -31,10 +31,11 @@ ARM_STYLE = {
     "success": ("#009E73", "^"),
     "cosmocore": ("#D55E00", "D"),
     "oracle": ("#332288", "h"),
+    "best-choice": ("#997700", "p"),
     "lucid": ("#CC3377", "*"),
     "lucid-no-tags": ("#EE99AA", "d"),
 }
-_SPARE = zip(cycle(("#997700", "#66CCAA", "#882255", "#44AA99", "#663300")), cycle("<>d8Ho"))
+_SPARE = zip(cycle(("#66CCAA", "#882255", "#44AA99", "#663300", "#999933")), cycle("<>d8Ho"))
 OUTCOME_COLOURS = dict(
     zip(OUTCOMES, ("#44AA99", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#88CCEE", "#332288", "#777777"), strict=True)
 )
