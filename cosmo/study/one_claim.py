@@ -66,7 +66,8 @@ def narrowed(whole: Profile, claim: str, setting: str | None, seeds: Sequence[in
     needed = {arm, baseline, "oracle"} if has_figure else {arm, baseline}
     chosen: dict[str, dict[str, Planned]] = defaultdict(dict)  # by experiment, and then by the run's settings
     for place in (place for place in testing if setting in (None, *place)):
-        for planned in (one for one in places[place] if one.run.arm_name in needed):
+        primary = [one for one in places[place] if one.run.learner == whole.questions.primary_learner]
+        for planned in (one for one in primary or places[place] if one.run.arm_name in needed):
             for run in (replace(planned.run, seed=seed) for seed in seeds or [planned.run.seed]):
                 chosen[place[0]][repr(run)] = replace(planned, run=run)
     return replace(

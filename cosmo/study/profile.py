@@ -10,6 +10,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from cosmo.arms import Learner
 from cosmo.errors import BadSettings, CosmoError, require
 from cosmo.host.ranges import MOST, Count, Weight
 from cosmo.store.files import digest
@@ -33,6 +34,7 @@ class Question(BaseModel, extra="forbid"):
 class Questions(BaseModel, extra="forbid"):
     """What a study asks beyond the paper's claims: its `questions.toml`."""
 
+    primary_learner: Learner | None = None  # it decides, where a setting has runs under both
     also_judged: list[str] = []
     questions: dict[str, Question] = {}
     kept_policies: list[tuple[str, str]] = []  # each a setting and an arm, whose weights are published for one seed

@@ -81,7 +81,8 @@ def _keep(run: Run, source: Path, target: Path, asked: Questions) -> None:
         if run.arm_name not in PARENT:
             shutil.copy(source / "episodes.jsonl.gz", target)
     record = Record.read(source)
-    if run.seed == KEPT_SEED and (record.about.setting, run.arm_name) in asked.kept_policies:
+    is_named = (record.about.setting, run.arm_name) in asked.kept_policies
+    if is_named and run.seed == KEPT_SEED and asked.primary_learner in (None, run.learner):
         shutil.copytree(source / "model", target / "model", dirs_exist_ok=True)
     if not record.about.has_folds:  # such runs are paired by seed, and these would be most of the file
         scores = {*NEW_RATES, *PRACTISED_RATES, "pass_at_1", "practised_pass_at_1"}

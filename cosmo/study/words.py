@@ -1,6 +1,7 @@
 """Names and single measurements, as a newcomer would read them."""
 
 import math
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ ARMS, METRICS, MODELS, SETTINGS, VERDICTS = (
 
 def setting(experiment: str, start: str = "", variant: str = "", setting: str = "") -> str:
     """The name of a group of runs."""
+    variant = re.sub(r"\blearner=(\w+)", r"(\1 learner)", variant)
     known = SETTINGS.get(f"{experiment}/{setting}")
     return f"{known['name']} {variant}".strip() if known else place(experiment, start, variant, setting)
 
