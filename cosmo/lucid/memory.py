@@ -21,7 +21,8 @@ class Case:
     def from_dict(cls, stored: dict[str, Any]) -> "Case":
         """Earlier checkpoints hold `failures`, each with its log-probabilities."""
         fields = {name: value for name, value in stored.items() if name != "failures"}
-        return cls(**{"failed": [ids for ids, _ in stored.get("failures", [])]} | fields)
+        fields.setdefault("failed", [ids for ids, _ in stored.get("failures", [])])
+        return cls(**fields)
 
 
 class Memory:
