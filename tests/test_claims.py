@@ -57,6 +57,15 @@ def test_the_verdict_and_the_answer_follow_the_runs(ours, theirs, dreams, seeds,
     assert re.search(said, summary.answer(results))
 
 
+@pytest.mark.parametrize("pruned", [0, 500])
+def test_pruning_is_judged_only_where_something_was_pruned(pruned):
+    def edit(record, arm, seed):
+        record.counts.pruned_episodes = pruned if arm == "cosmocore" else 0
+
+    claims = study(edit, "ablations", "skills", ("cosmocore", "no-pruning")).claims
+    assert (claims.query("claim == 'pruning_efficiency'")["verdict"].item() == "not testable") == (not pruned)
+
+
 def test_new_and_practised_tasks_are_judged_apart_each_beside_the_oracle():
     def edit(record, arm, seed):
         fail(record.after, 0.4)
@@ -120,6 +129,10 @@ def test_runs_are_paired_by_seed_and_start_whatever_their_order():
         (lambda arm, seed: {"max_new_tokens": 9} if seed % 2 else {}, {"max_new_tokens=9", "max_new_tokens=64"}),
         (lambda arm, seed: {"grpo": {"beta": 0.1}} if seed % 2 else {}, {"beta=0.1", "beta=default"}),
         (lambda arm, seed: {"learner": "value"} if seed % 2 else {}, {"learner=group", "learner=value"}),
+        (
+            lambda arm, seed: {"learner": "value", "learning_rate": len(arm)} if seed % 2 else {},
+            {"learner=group", "learner=value"},
+        ),
         (lambda arm, seed: {"learning_rate": 1 + seed % 2}, {"learning_rate=1", "learning_rate=2"}),
         (lambda arm, seed: {"learning_rate": len(arm), "save_every": 1 + seed}, {""}),
     ],

@@ -107,13 +107,21 @@ def _judged(group: Group, claim: dict[str, Any], arm: str, baseline: str, tasks:
         row |= queue_at_work(group.by_arm[arm])
     if metric == "failed_repairs":
         row["feedback_helps"] = feedback_helps(group.by_arm[baseline])
-    reason = starved_queue(group, arm) or _flat_baseline(group.by_arm[baseline])
+    reason = (
+        starved_queue(group, arm) or _idle_prune_bin(group, arm, baseline) or _flat_baseline(group.by_arm[baseline])
+    )
     if reason:
         return row | {"verdict": "not testable", "reason": reason}
     if row["unit"] == "seeds" and row["n"] < MIN_SEEDS:
         return row | {"verdict": "inconclusive", "reason": f"A verdict needs {MIN_SEEDS} seeds or more."}
     measured = Effect(row["estimate"], row["ci_low"], row["ci_high"], row["n"])
     return row | {"verdict": verdict(measured, claim.get("figure")), "reason": ""}
+
+
+def _idle_prune_bin(group: Group, arm: str, baseline: str) -> str:
+    if baseline == "no-pruning" and not group.by_arm[arm]["pruned_episodes"].any():
+        return f"The Prune Bin of {arm} took nothing, so doing without it changes nothing."
+    return ""
 
 
 def _flat_baseline(runs: pd.DataFrame) -> str:

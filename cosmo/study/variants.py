@@ -18,6 +18,16 @@ _DEFAULTS = {field.name: field.default for field in (*fields(Run), *fields(Repla
 
 def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[str, str]:
     """Each run's variant, with the settings added in which the runs that share it differ."""
+    # Each arm may have its own learning rate, but only one among the runs that are otherwise alike.
+    labels = _told_apart(records, _told_apart(records, variants, tunable=False), tunable=True)
+    for name, record in records.items():
+        if record.settings.hold_out == 0:  # its rates must never pass for those on new tasks
+            labels[name] = f"{labels[name]} (scored on training tasks)".strip()
+    return labels
+
+
+def _told_apart(records: dict[str, Record], variants: dict[str, str], tunable: bool) -> dict[str, str]:
+    """By the settings that an arm may have for itself, or by all the others."""
     groups = defaultdict(list)
     for name, record in records.items():
         groups[record.about.experiment, record.about.setting, variants[name]].append(name)
@@ -28,14 +38,11 @@ def label_unlike(records: dict[str, Record], variants: dict[str, str]) -> dict[s
         values = defaultdict(set)
         for name in names:
             for key, value in conditions[name].items():
-                # Each arm may have its own learning rate, but only one.
-                values[key, records[name].settings.arm if key in TUNABLE else ""].add(value)
+                if (key in TUNABLE) == tunable:
+                    values[key, records[name].settings.arm if tunable else ""].add(value)
         unlike = sorted({key for (key, _), seen in values.items() if len(seen) > 1})
         for name in names:
-            words = [*variants[name].split(), *(f"{key}={conditions[name][key]}" for key in unlike)]
-            if records[name].settings.hold_out == 0:  # its rates must never pass for those on new tasks
-                words.append("(scored on training tasks)")
-            labelled[name] = " ".join(words)
+            labelled[name] = " ".join([*variants[name].split(), *(f"{key}={conditions[name][key]}" for key in unlike)])
     return labelled
 
 
