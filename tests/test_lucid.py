@@ -53,7 +53,7 @@ def repeats(episodes):
 
 
 @pytest.mark.parametrize("fast", [True, False])
-def test_the_search_never_grades_a_known_failure_again(recorded, fast):
+def test_no_searched_program_repeats_a_known_failure(recorded, fast):
     searching = (recorded("lucid") if fast else recorded("lucid", fast=False)).episodes
     searched = [episode for episode in searching if episode.branched]  # these short programs run out of forks
     assert len(searching) == 15 * 8 and len(searched) > 60 and repeats(searched) == 0
