@@ -75,8 +75,62 @@ def test_new_and_practised_tasks_are_judged_apart_each_beside_the_oracle():
     columns = ["estimate", "oracle", "within_reach"]
     assert first(results)[columns].tolist() == [0, 0, False]
     assert first(results, "practised")[columns].tolist() == [pytest.approx(0.25), pytest.approx(0.75), True]
-    assert re.search("gave 25% fewer.* practised.* had 75% fewer", summary.answer(results))
+    said = summary.answer(results)
+    assert "gave 25% fewer failing programs on practised tasks and as many on new tasks" in said
+    assert "had 75% fewer failures on practised tasks and as many on new tasks" in said
     assert len(results.readings) == 2 * 3 * 2
+
+
+def improved_by(gain):
+    """An edit after which `cosmocore` has this gain on `uniform`, given as a function of the record."""
+
+    def edit(record, arm, seed):
+        record.counts.dream_episodes = 99
+        for before, after in ((record.curve[0], record.after), (record.practised[0], record.practised[-1])):
+            fail(before, 0.6)
+            fail(after, 0.4 * (1 - gain(record)) + (seed - 1.5) / 500 if arm == "cosmocore" else 0.4)
+
+    return edit
+
+
+@pytest.mark.parametrize("starved", [False, True])
+def test_the_answer_rests_on_whole_functions_and_still_names_a_win_elsewhere(starved):
+    results = study(improved_by(lambda record: 0.5))
+    functions = study(improved_by(lambda record: -0.1), "humaneval", "finish")
+    for record in functions.records.values():
+        record.about.setting, record.settings.split_by_seed = "whole", True
+        record.counts.dream_episodes = 0 if starved else 99
+    results.records |= functions.records
+    results.variants |= functions.variants
+    said = summary.answer(results)
+    if starved:
+        assert re.match("We reproduced.* gave 50% fewer.* HumanEval, whole functions could not test", said)
+    else:
+        assert re.match("We did not.* gave 10% more.* Elsewhere it reached.* renamed.* functions, on HumanEval", said)
+
+
+@pytest.mark.parametrize(("primary", "gain"), [("value", "20% fewer"), ("group", "10% more")])
+def test_the_primary_learner_decides_the_answer(primary, gain):
+    results = study(improved_by(lambda record: -0.1))
+    others = study(improved_by(lambda record: 0.2))
+    for name, record in others.records.items():
+        record.settings.learner = "value"
+        results.records[f"{name}-value"], results.variants[f"{name}-value"] = record, ""
+    results.questions.primary_learner = primary
+    assert f"gave {gain} failing programs on practised tasks and {gain} on new tasks" in summary.answer(results)
+
+
+def test_a_small_study_says_how_it_differs_from_the_published_one():
+    def other_learner(record, arm, seed):
+        record.settings.learner = "value"
+
+    larger = study(arms=("uniform", "cosmocore", "oracle"))
+    assert summary.differences(study(other_learner, seeds=[0]), larger).to_numpy().tolist() == [
+        ["Mini-World", "learner", "value", "group"],
+        ["Mini-World", "arms", "2", "3"],
+        ["Mini-World", "seeds", "1", "4"],
+    ]
+    assert summary.differences(larger, larger).empty
 
 
 def test_two_equal_arms_are_called_that():
@@ -189,6 +243,7 @@ def test_a_verdict_says_whether_the_method_acted(queued, weight, acted):
     results = study(edit)
     rows = main_rows(results.claims).query("n > 0")
     assert set(summary.verdict_table(rows)["Method acted"]) == {acted}
+    assert f"The method {'was at work' if acted == 'yes' else 'hardly acted'}" in summary.answer(results)
     said = f"hardly acted. Its Dream Queue took {queued:.0%} of the failures, and had {weight or 0:.0%} of"
     assert any(said in line for line in summary.notes(results, rows)) == (acted == "hardly")
 

@@ -1,6 +1,7 @@
 """Whole studies, through the real notebooks."""
 
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -127,6 +128,7 @@ def test_a_study_leaves_what_the_contract_names(finished):
     figures = {path.name for path in (out.parents[1] / "paper_figures" / out.name).iterdir()}
     assert {"miniworld_curves.pdf", "Multiples_curves.png", "ablations.png", "claims.tex"} <= figures
     assert "95% interval" in done.stdout and "The published study: We did not" in done.stdout
+    assert re.search(r"Mini-World +seeds +2 ", done.stdout)  # among the ways in which it differs from that study
     assert "6 of 6 runs done" in done.stderr and not (out / "previous").exists()
 
 
@@ -292,6 +294,18 @@ def test_publishing_keeps_whole_seeds_without_weights_and_regrades_one(finished,
     pd.testing.assert_frame_equal(Results(to).runs, Results(finished[0], "miniworld").runs)
     agreement = read_json(to / "spark.json")["runs"].values()
     assert [(one["samples"], one["same_pass_or_fail"]) for one in agreement] == [(16, 16)] * 3
+
+
+def test_publishing_goes_on_from_runs_that_a_gpu_made(finished, tmp_path):
+    text = PROFILE.partition("[bigcodebench]")[0].replace("[0, 1]", "[1]")
+    study, to = Study(profile(tmp_path, text), tmp_path / "work"), tmp_path / "published"
+    there = Study(profile(tmp_path, text.replace("[miniworld]", '[miniworld]\ndevice = "cuda"')), study.out)
+    for (name, _), here in zip(there.named("miniworld").items(), study.named("miniworld"), strict=True):
+        stored = read_json(finished[0] / "runs" / here / "run.json")
+        stored["settings"]["device"] = "cuda"
+        write_json(to / "runs" / name / "run.json", stored)
+    publish(study, to, ["miniworld"], [], [])
+    assert list(Results(to).records) == list(there.named("miniworld")) and not (study.out / "runs").exists()
 
 
 @pytest.mark.parametrize("stored", ["study", "05303a0/study"])

@@ -30,7 +30,7 @@ MEASURES = {
 }
 READING_COLUMNS = [
     *("experiment", "setting", "arm", "baseline", "measure", "tasks", "estimate", "ci_low", "ci_high", "n", "unit"),
-    *("variant", "start", "learner", "where"),
+    *("variant", "start", "learner", "where", "why_unbounded"),
 ]
 
 

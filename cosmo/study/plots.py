@@ -4,6 +4,7 @@ An arm has one colour and one marker throughout, from Okabe and Ito's and Tol's 
 """
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from itertools import cycle
@@ -20,7 +21,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cosmo.arms import PARENT, Replay
 from cosmo.outcomes import OUTCOMES
 from cosmo.study.claims import CLAIMS
-from cosmo.study.stats import margin
+from cosmo.study.stats import EQUAL, margin
 
 ARM_STYLE = {
     "untrained": ("#999999", "X"),
@@ -35,6 +36,7 @@ ARM_STYLE = {
     "lucid": ("#CC3377", "*"),
     "lucid-no-tags": ("#EE99AA", "d"),
 }
+_READING_MARKERS = {"valence-only": "s", "five-times": "^"}  # these ablations are also shown beside the main arms
 _SPARE = zip(cycle(("#66CCAA", "#882255", "#44AA99", "#663300", "#999933")), cycle("<>d8Ho"))
 OUTCOME_COLOURS = dict(
     zip(OUTCOMES, ("#44AA99", "#DDCC77", "#CC6677", "#882255", "#AA4499", "#88CCEE", "#332288", "#777777"), strict=True)
@@ -51,6 +53,7 @@ def look(arm: str) -> dict[str, Any]:
     if main not in ARM_STYLE:  # a user's arm takes the next spare look, and keeps it from figure to figure
         ARM_STYLE[main] = next(_SPARE)
     colour, marker = ARM_STYLE[main]
+    marker = _READING_MARKERS.get(arm, marker)
     return {"color": colour, "marker": marker, "markersize": 5, "markerfacecolor": "white" if arm in PARENT else colour}
 
 
@@ -81,7 +84,8 @@ def panels(
         axes.remove()
     for axes, (values, _) in zip(every, groups, strict=False):
         names = (f"{value} tasks" if name == "tasks" else str(value) for name, value in zip(by, values, strict=True))
-        axes.set_title("\n".join(textwrap.fill(name, 96 // columns) for name in names), fontsize=10, parse_math=False)
+        lines = (textwrap.fill(part, 96 // columns) for name in names for part in re.split(r" (?=\()", name))
+        axes.set_title("\n".join(lines), fontsize=10, parse_math=False)
         tidy(axes)
     return figure, [(axes, own) for axes, (_, own) in zip(every, groups, strict=False)]
 
@@ -104,7 +108,8 @@ def band(axes: Axes, points: pd.DataFrame, x: str, y: str) -> None:
     for arm, own in points.dropna(subset=y).astype({y: float}).groupby("arm", sort=False):
         values = own.groupby([x, "seed"])[y].mean().groupby(x)
         mean, spread = values.mean(), values.agg(margin)
-        dashes, label = ("--", f"an ablation of {PARENT[arm]}") if arm in PARENT else ("-", arm)
+        dashes = "--" if arm in PARENT else "-"
+        label = f"an ablation of {PARENT[arm]}" if arm in PARENT and arm not in _READING_MARKERS else arm
         axes.plot(mean, linestyle=dashes, label=label, markevery=max(1, len(mean) // 6), **look(arm))
         axes.fill_between(mean.index, mean - spread, mean + spread, color=look(arm)["color"], alpha=0.1, linewidth=0)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -134,7 +139,8 @@ def effects(axes: Axes, rows: pd.DataFrame, by: str, lines: Sequence[str] = (), 
         line = lines.index(row[by]) + apart * (arms.index(row["arm"]) - (len(arms) - 1) / 2)
         ends = np.clip([row["ci_low"], row["ci_high"]], -9, 9)
         dashes, label = ("-", None) if np.abs(ends).max() < 9 else (":", "no interval can be given")
-        axes.plot(ends, [line] * 2, color=style["color"], linestyle=dashes, label=label)
+        if row.get("why_unbounded") != EQUAL:  # two arms with the very same scores get a point and no bar
+            axes.plot(ends, [line] * 2, color=style["color"], linestyle=dashes, label=label)
         axes.plot(row["estimate"], line, linestyle="none", label=None if by == "arm" else name, **style)
         if abs(row["estimate"]) > reach:
             edge, side = math.copysign(0.98 * reach, row["estimate"]), "right" if row["estimate"] > 0 else "left"

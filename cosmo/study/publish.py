@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cosmo.arms import PARENT
@@ -36,6 +37,7 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
     So a study can be finished on another machine, whose warm starts differ, without pairing unlike runs.
     """
     require(set(benchmarks) <= set(BENCHMARKS), f"the benchmarks are {', '.join(BENCHMARKS)}")
+    study = _on_the_same_devices(study, to)
     blocks: dict[tuple[str, str | None, int], dict[str, Run]] = {}
     listed: dict[str, dict[str, Planned]] = {}
     for experiment, plans in study.profile.plans.items():
@@ -71,6 +73,20 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
         study.make({name: run for block in waiting for name, run in block.items()}, "publishing", keep_finished)
         keep_finished()
     regrade(to)
+
+
+def _on_the_same_devices(study: Study, to: Path) -> Study:
+    """`auto` means what it meant for a setting's published runs, so a laptop can add to a study that a GPU began."""
+    published = [Record.read(path.parent).settings for path in to.glob(f"runs/*/{RECORD}")]
+    by_setting = {(settings.benchmark, settings.start): settings for settings in published}
+
+    def placed(run: Run) -> Run:
+        theirs = by_setting.get((run.benchmark, str(run.start)))
+        left_open = [name for name in ("device", "dtype") if theirs and getattr(run, name) == "auto"]
+        return replace(run, **{name: getattr(theirs, name) for name in left_open})
+
+    plans = {name: [replace(one, run=placed(one.run)) for one in own] for name, own in study.profile.plans.items()}
+    return Study(replace(study.profile, plans=plans), study.out)
 
 
 def _keep(run: Run, source: Path, target: Path, asked: Questions) -> None:
@@ -116,9 +132,8 @@ def regrade(out: Path) -> None:
 
 def readme_blocks(results: Results) -> dict[str, str]:
     """The README's computed passages, by the name of the comment that marks each."""
-    rows = (
-        main_rows(results.claims).query("claim == 'hallucination'").sort_values("tasks", ascending=False, kind="stable")
-    )
+    rows = main_rows(results.claims).query("claim == 'hallucination'")
+    rows = rows.assign(is_whole=rows["setting"] == "whole").sort_values(["is_whole", "tasks"], ascending=False)
     table = summary.verdict_table(rows).drop(columns="Claim").replace(" failing programs", "", regex=True)
     return {"answer": f"**What we found.** {summary.answer(results)}\n", "claims": tables.markdown(table)}
 

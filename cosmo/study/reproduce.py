@@ -108,9 +108,11 @@ def _closing_words(results: Results) -> str:
     parts: list[summary.Part] = [f"The paper's claims, on the study {results.label}. Above zero is better:"]
     parts += summary.claims_as_text(results, results.claims)
     if results.out.resolve() != PUBLISHED.resolve():
+        published = Results(PUBLISHED)
         parts += [
             f"Your runs: {summary.answer(results)}",
-            f"The published study: {summary.finding(Results(PUBLISHED))}",
+            f"The published study: {summary.finding(published)}",
+            summary.differences(results, published),
         ]
     else:
         parts.append(summary.answer(results))

@@ -153,7 +153,8 @@ class Results:
         asked = [(name, one.pairs, one.practised) for name, one in self.questions.questions.items()]
         own = [arm for arm in self.arms if arm not in ("untrained", _PLUS, *ARMS, *_PARENT)]
         rivals = [(arm, rival) for place, arm in enumerate(own) for rival in (*MAIN_ARMS, _PLUS, *own[:place])]
-        return compare(self.groups, [*asked, ("ablation", list(_PARENT.items()), False), ("own arm", rivals, False)])
+        ablations = [*_PARENT.items(), ("lucid-no-tags", "lucid")]
+        return compare(self.groups, [*asked, ("ablation", ablations, False), ("own arm", rivals, False)])
 
     def against(self, baseline: str) -> pd.DataFrame:
         """Each other arm's relative improvement on this one, as a fraction, with its 95% interval."""

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
@@ -17,61 +18,94 @@ WIDTH = 118
 Part: TypeAlias = str | pd.DataFrame | list[str]  # a paragraph, a table or a list
 
 
-def headline_rows(claims: pd.DataFrame) -> pd.DataFrame:
-    """What the answer rests on: the paper's two figures, on practised tasks where those were scored."""
-    rows = main_rows(claims).dropna(subset="paper")
+def headline_rows(results: Results) -> pd.DataFrame:
+    """What the answer rests on: the paper's two figures, on whole functions if any runs could test them there.
+
+    Where a setting was run under both learners, the primary one decides.
+    """
+    rows = _paper_rows(results)
     rows = rows[rows["verdict"].isin(TESTED)]
-    practised = rows[rows["tasks"] == "practised"]
-    return practised if len(practised) else rows
+    whole = rows[rows["setting"] == "whole"]
+    rows = whole if len(whole) else rows
+    is_primary = rows["learner"] == results.questions.primary_learner
+    return rows[is_primary | ~is_primary.groupby([rows["experiment"], rows["setting"]]).transform("any")]
+
+
+def _paper_rows(results: Results) -> pd.DataFrame:
+    return main_rows(results.claims).dropna(subset="paper")
 
 
 def finding(results: Results) -> str:
     """The verdict and the two measurements."""
-    every, rows = main_rows(results.claims).dropna(subset="paper"), headline_rows(results.claims)
+    every, rows = _paper_rows(results), headline_rows(results)
     if not every["n"].any():
         return "These runs do not compare the paper's method with replaying at random."
     if rows.empty:
         return "These runs say nothing about the paper: the model passed or learned too little to test its method."
-    reproduced = every[every["verdict"] == "reproduced"]
     said = ["We did not reproduce the paper's figures."]
-    if len(reproduced):
-        places = (f"{_title(row).lower()} on {row['where']}, {row['tasks']} tasks" for _, row in reproduced.iterrows())
-        said = [f"We reproduced the paper's figure for {'; '.join(places)}."]
+    if won := _reproduced(rows):
+        said = [f"We reproduced the paper's figure for {won}."]
     elif (rows["verdict"] == "inconclusive").all():
         said = ["These runs are too few to settle the paper's claims."]
-    fewer, faster = (rows[rows["claim"] == name]["estimate"].dropna() for name in ("hallucination", "self_correction"))
-    if len(fewer):
-        gain = _range(fewer, FEWER) if fewer.any() else "as many"
-        said.append(f"Compared with replaying at random, its method gave {gain} failing programs,")
+    fewer, faster = (rows[rows["claim"] == name] for name in ("hallucination", "self_correction"))
+    if gain := _by_tasks(fewer, "estimate", FEWER, " failing programs"):
+        said.append(f"Compared with replaying at random, its method gave {gain},")
         said.append(f"where the paper reports {FEWER:.0%} fewer.")
-    if len(faster):
-        gain = _range(faster, FASTER, "faster", "slower") if faster.any() else "no faster"
+    if gain := _by_tasks(faster, "estimate", FASTER, "", ("faster", "slower", "no faster")):
         said.append(f"Self-correction was {gain}, where the paper reports {FASTER:.0%} faster.")
+    if won := _reproduced(every.drop(rows.index)):
+        said.append(f"Elsewhere it reached the paper's figure for {won}.")
     return " ".join(said)
 
 
 def answer(results: Results) -> str:
     """The finding, with what it cannot be read without."""
-    rows, said = headline_rows(results.claims), [finding(results)]
+    rows, said = headline_rows(results), [finding(results)]
     if len(rows):
-        practised = (rows["tasks"] == "practised").all()
-        said.append(
-            f"These scores are on tasks that the model {'practised in' if practised else 'never saw in'} training."
-        )
-        room = rows[rows["claim"] == "hallucination"]["oracle"].dropna()
-        if room.any():
-            said.append(f"On those, a model that was shown the right answers had {_range(room, FEWER)} failures.")
+        if (rows["setting"] == "whole").all():
+            benchmarks = dict.fromkeys(where.partition(",")[0] for where in rows["where"])
+            said.append(f"These scores are for whole functions, on {words.listed(benchmarks)}.")
+        untested = _paper_rows(results).query("setting == 'whole' and verdict == 'not testable'")["where"].unique()
+        said += [f"The runs on {where} could not test the method." for where in untested]
+        said.append("The model trained on its practised tasks, and never saw the new ones.")
+        fewer = rows[rows["claim"] == "hallucination"]
+        if fewer["oracle"].dropna().any():
+            said.append(f"One that was shown the right answers had {_by_tasks(fewer, 'oracle', FEWER, ' failures')}.")
         else:
             said.append("These runs do not show that any method could have reached the paper's figures.")
-        sizes = [words.MODELS.get(model) for model in results.runs["model"].unique()]
-        small = f", and our models are small: {words.listed(sizes)} weights" if all(sizes) else ""
+        if rows["acted"].notna().all():
+            queued = " to ".join(dict.fromkeys(f"{share:.0%}" for share in rows["queued_share"].agg(["min", "max"])))
+            how = "was at work" if rows["acted"].all() else "acted in part" if rows["acted"].any() else "hardly acted"
+            said.append(f"The method {how}: it marked {queued} of the failures for five-fold replay.")
+        models = results.runs[results.runs["where"].isin(rows["where"])]["model"].unique()
+        sizes = [words.MODELS.get(model) for model in models]
+        small = f", and trained small models: {words.listed(sizes)} weights" if all(sizes) else ""
         said.append(f"We had only the paper's abstract{small}.")
     if results.unfinished:
         said.append("These figures are interim: the study is unfinished.")
     return " ".join(said)
 
 
-def _range(gains: pd.Series, paper: float, better: str = "fewer", worse: str = "more") -> str:
+def _reproduced(rows: pd.DataFrame) -> str:
+    won = rows[rows["verdict"] == "reproduced"]
+    return "; ".join(f"{_title(row).lower()} on {row['where']}, {row['tasks']} tasks" for _, row in won.iterrows())
+
+
+def _by_tasks(
+    rows: pd.DataFrame, column: str, paper: float, things: str, ways: tuple[str, ...] = ("fewer", "more", "as many")
+) -> str:
+    """Such as '3% to 5% fewer failures on practised tasks and 2% more on new tasks'."""
+    said: list[str] = []
+    better, worse, level = ways
+    for tasks in ("practised", "new"):
+        gains = rows[rows["tasks"] == tasks][column].dropna()
+        if len(gains):
+            gain = _range(gains, paper, better, worse) if gains.any() else level
+            said.append(f"{gain}{'' if said else things} on {tasks} tasks")
+    return " and ".join(said)
+
+
+def _range(gains: pd.Series, paper: float, better: str, worse: str) -> str:
     said = words.span(gains.min(), gains.max(), better, worse, paper)
     return f"from {said}" if better in said and worse in said else said
 
@@ -89,6 +123,30 @@ def what_was_run(results: Results) -> list[str]:
         size = f"{words.plural(seeds, 'seed')}, and {programs:,} programs graded in each run's training."
         lines.append(f"**{group.names['where']}.** {about} {size}")
     return lines + [f"`{arm}`: {words.ARMS.get(arm, 'An arm of your own.')}" for arm in results.arms]
+
+
+def differences(results: Results, published: Results) -> pd.DataFrame:
+    """For each experiment that both have, how these runs were made otherwise than the published ones."""
+    lines = []
+    for experiment, runs in results.runs.groupby("experiment", sort=False):
+        others = published.runs[published.runs["experiment"] == experiment]
+        if len(others):
+            ours, theirs = _design(runs), _design(others)
+            lines += [(words.setting(experiment), name, ours[name], theirs[name]) for name in ours]
+    table = pd.DataFrame(lines, columns=["experiment", "differs in", "your runs", "the published study"])
+    return table[table["your runs"] != table["the published study"]]
+
+
+def _design(runs: pd.DataFrame) -> dict[str, str]:
+    values = {
+        "setting": runs["setting"].replace({"finish": "last lines", "whole": "whole functions"}),
+        "model": runs["model"].map(lambda name: Path(name).name or "tiny"),
+        "learner": runs["learner"],
+        "arms": [runs["arm"].nunique()],
+        "seeds": runs.groupby("setting")["seed"].nunique(),
+        "programs in a run": runs.groupby("setting")["executions"].max(),
+    }
+    return {name: words.listed(sorted(set(own))) for name, own in values.items()}
 
 
 def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
