@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cosmo.study import page, summary, tables, words
+from cosmo.study import headline, page, summary, tables, words
 from cosmo.study.claims import main_rows
 from cosmo.study.results import PUBLISHED, Results
 
@@ -54,7 +54,7 @@ def test_the_verdict_and_the_answer_follow_the_runs(ours, theirs, dreams, seeds,
 
     results = study(edit, seeds=range(seeds))
     assert (first(results)["verdict"], first(results)["estimate"]) == (verdict, pytest.approx(1 - ours / theirs))
-    assert re.search(said, summary.answer(results))
+    assert re.search(said, headline.answer(results))
 
 
 @pytest.mark.parametrize("pruned", [0, 500])
@@ -75,7 +75,7 @@ def test_new_and_practised_tasks_are_judged_apart_each_beside_the_oracle():
     columns = ["estimate", "oracle", "within_reach"]
     assert first(results)[columns].tolist() == [0, 0, False]
     assert first(results, "practised")[columns].tolist() == [pytest.approx(0.25), pytest.approx(0.75), True]
-    said = summary.answer(results)
+    said = headline.answer(results)
     assert "gave 25% fewer failing programs on practised tasks and as many on new tasks" in said
     assert "had 75% fewer failures on practised tasks and as many on new tasks" in said
     assert len(results.readings) == 2 * 3 * 2
@@ -102,7 +102,7 @@ def test_the_answer_rests_on_whole_functions_and_still_names_a_win_elsewhere(sta
         record.counts.dream_episodes = 0 if starved else 99
     results.records |= functions.records
     results.variants |= functions.variants
-    said = summary.answer(results)
+    said = headline.answer(results)
     if starved:
         assert re.match("We reproduced.* gave 50% fewer.* HumanEval, whole functions could not test", said)
     else:
@@ -117,7 +117,25 @@ def test_the_primary_learner_decides_the_answer(primary, gain):
         record.settings.learner = "value"
         results.records[f"{name}-value"], results.variants[f"{name}-value"] = record, ""
     results.questions.primary_learner = primary
-    assert f"gave {gain} failing programs on practised tasks and {gain} on new tasks" in summary.answer(results)
+    assert f"gave {gain} failing programs on practised tasks and {gain} on new tasks" in headline.answer(results)
+
+
+def test_the_answer_names_a_clear_gain_that_is_short_of_the_papers():
+    said = headline.answer(study(improved_by(lambda record: 0.2)))
+    assert re.search(r"clear but smaller gain in \d of 4 comparisons, at most 20% fewer failing programs", said)
+
+
+@pytest.mark.parametrize("ours", [1.5, 0.9])
+def test_the_answer_names_a_claim_with_no_figure_that_held(ours):
+    def edit(record, arm, seed):
+        for point in record.curve:
+            point.distinct_unsolved = ours + (seed - 1.5) / 100 if arm == "cosmocore" else 1
+
+    results, ablated = study(edit, setting="skills"), study(edit, "ablations", "skills", ("no-valence",))
+    results.records |= ablated.records
+    results.variants |= ablated.variants
+    assert ("valence boosts exploration held, by 50%" in headline.answer(results)) == (ours > 1)
+    assert ("exploration" in headline.answer(results)) == (ours > 1)
 
 
 def test_a_small_study_says_how_it_differs_from_the_published_one():
@@ -243,7 +261,7 @@ def test_a_verdict_says_whether_the_method_acted(queued, weight, acted):
     results = study(edit)
     rows = main_rows(results.claims).query("n > 0")
     assert set(summary.verdict_table(rows)["Method acted"]) == {acted}
-    assert f"The method {'was at work' if acted == 'yes' else 'hardly acted'}" in summary.answer(results)
+    assert f"The method {'was at work' if acted == 'yes' else 'hardly acted'}" in headline.answer(results)
     said = f"hardly acted. Its Dream Queue took {queued:.0%} of the failures, and had {weight or 0:.0%} of"
     assert any(said in line for line in summary.notes(results, rows)) == (acted == "hardly")
 

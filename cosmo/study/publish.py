@@ -15,7 +15,7 @@ from cosmo.run.record import RECORD, Record, is_finished
 from cosmo.run.settings import Run, Tasks
 from cosmo.store.files import exclusive, read_json, write_json, write_text
 from cosmo.store.records import read_records
-from cosmo.study import summary, tables
+from cosmo.study import headline, summary, tables
 from cosmo.study.claims import main_rows
 from cosmo.study.plan import Planned
 from cosmo.study.profile import BENCHMARKS, Questions
@@ -135,7 +135,7 @@ def readme_blocks(results: Results) -> dict[str, str]:
     rows = main_rows(results.claims).query("claim == 'hallucination'")
     rows = rows.assign(is_whole=rows["setting"] == "whole").sort_values(["is_whole", "tasks"], ascending=False)
     table = summary.verdict_table(rows).drop(columns="Claim").replace(" failing programs", "", regex=True)
-    return {"answer": f"**What we found.** {summary.answer(results)}\n", "claims": tables.markdown(table)}
+    return {"answer": f"**What we found.** {headline.answer(results)}\n", "claims": tables.markdown(table)}
 
 
 def update_readme(readme: Path, results: Results) -> None:

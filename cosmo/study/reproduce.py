@@ -9,7 +9,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from cosmo.store.files import exclusive, write_text
-from cosmo.study import summary
+from cosmo.study import headline, summary
 from cosmo.study.notebooks import LIVE, NOTEBOOKS, Job, execute
 from cosmo.study.profile import EXPERIMENTS, built_in, name_of, own_questions, profile_path
 from cosmo.study.publish import update_readme
@@ -110,11 +110,11 @@ def _closing_words(results: Results) -> str:
     if results.out.resolve() != PUBLISHED.resolve():
         published = Results(PUBLISHED)
         parts += [
-            f"Your runs: {summary.answer(results)}",
-            f"The published study: {summary.finding(published)}",
+            f"Your runs: {headline.answer(results)}",
+            f"The published study: {headline.finding(published)}",
             summary.differences(results, published),
         ]
     else:
-        parts.append(summary.answer(results))
+        parts.append(headline.answer(results))
     parts.append(f"Open {results.out / 'report.html'} for all the tables and figures, which are in {results.figures}.")
     return "\n" + summary.as_text(*parts)

@@ -1,4 +1,4 @@
-"""Results as people read them. The README, the notebooks and the commands share this, so they tell one story."""
+"""Results as people read them: tables, and the notes that go beside them."""
 
 import math
 import textwrap
@@ -8,109 +8,16 @@ from typing import TypeAlias
 import pandas as pd
 
 from cosmo.study import words
-from cosmo.study.claims import ACTED_SHARE, CLAIMS, CLEAR_GAIN, main_rows, starved_queue
+from cosmo.study.claims import ACTED_SHARE, CLAIMS, CLEAR_GAIN, starved_queue
 from cosmo.study.results import Results
 from cosmo.study.stats import EQUAL, MIN_SEEDS, margin
 
 FEWER, FASTER = CLAIMS["hallucination"]["figure"], CLAIMS["self_correction"]["figure"]
-TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the runs could test it
 WIDTH = 118
 Part: TypeAlias = str | pd.DataFrame | list[str]  # a paragraph, a table or a list
 
 
-def headline_rows(results: Results) -> pd.DataFrame:
-    """What the answer rests on: the paper's two figures, on whole functions if any runs could test them there.
-
-    Where a setting was run under both learners, the primary one decides.
-    """
-    rows = _paper_rows(results)
-    rows = rows[rows["verdict"].isin(TESTED)]
-    whole = rows[rows["setting"] == "whole"]
-    rows = whole if len(whole) else rows
-    is_primary = rows["learner"] == results.questions.primary_learner
-    return rows[is_primary | ~is_primary.groupby([rows["experiment"], rows["setting"]]).transform("any")]
-
-
-def _paper_rows(results: Results) -> pd.DataFrame:
-    return main_rows(results.claims).dropna(subset="paper")
-
-
-def finding(results: Results) -> str:
-    """The verdict and the two measurements."""
-    every, rows = _paper_rows(results), headline_rows(results)
-    if not every["n"].any():
-        return "These runs do not compare the paper's method with replaying at random."
-    if rows.empty:
-        return "These runs say nothing about the paper: the model passed or learned too little to test its method."
-    said = ["We did not reproduce the paper's figures."]
-    if won := _reproduced(rows):
-        said = [f"We reproduced the paper's figure for {won}."]
-    elif (rows["verdict"] == "inconclusive").all():
-        said = ["These runs are too few to settle the paper's claims."]
-    fewer, faster = (rows[rows["claim"] == name] for name in ("hallucination", "self_correction"))
-    if gain := _by_tasks(fewer, "estimate", FEWER, " failing programs"):
-        said.append(f"Compared with replaying at random, its method gave {gain},")
-        said.append(f"where the paper reports {FEWER:.0%} fewer.")
-    if gain := _by_tasks(faster, "estimate", FASTER, "", ("faster", "slower", "no faster")):
-        said.append(f"Self-correction was {gain}, where the paper reports {FASTER:.0%} faster.")
-    if won := _reproduced(every.drop(rows.index)):
-        said.append(f"Elsewhere it reached the paper's figure for {won}.")
-    return " ".join(said)
-
-
-def answer(results: Results) -> str:
-    """The finding, with what it cannot be read without."""
-    rows, said = headline_rows(results), [finding(results)]
-    if len(rows):
-        if (rows["setting"] == "whole").all():
-            benchmarks = dict.fromkeys(where.partition(",")[0] for where in rows["where"])
-            said.append(f"These scores are for whole functions, on {words.listed(benchmarks)}.")
-        untested = _paper_rows(results).query("setting == 'whole' and verdict == 'not testable'")["where"].unique()
-        said += [f"The runs on {where} could not test the method." for where in untested]
-        said.append("The model trained on its practised tasks, and never saw the new ones.")
-        fewer = rows[rows["claim"] == "hallucination"]
-        if fewer["oracle"].dropna().any():
-            said.append(f"One that was shown the right answers had {_by_tasks(fewer, 'oracle', FEWER, ' failures')}.")
-        else:
-            said.append("These runs do not show that any method could have reached the paper's figures.")
-        if rows["acted"].notna().all():
-            queued = " to ".join(dict.fromkeys(f"{share:.0%}" for share in rows["queued_share"].agg(["min", "max"])))
-            how = "was at work" if rows["acted"].all() else "acted in part" if rows["acted"].any() else "hardly acted"
-            said.append(f"The method {how}: it marked {queued} of the failures for five-fold replay.")
-        models = results.runs[results.runs["where"].isin(rows["where"])]["model"].unique()
-        sizes = [words.MODELS.get(model) for model in models]
-        small = f", and trained small models: {words.listed(sizes)} weights" if all(sizes) else ""
-        said.append(f"We had only the paper's abstract{small}.")
-    if results.unfinished:
-        said.append("These figures are interim: the study is unfinished.")
-    return " ".join(said)
-
-
-def _reproduced(rows: pd.DataFrame) -> str:
-    won = rows[rows["verdict"] == "reproduced"]
-    return "; ".join(f"{_title(row).lower()} on {row['where']}, {row['tasks']} tasks" for _, row in won.iterrows())
-
-
-def _by_tasks(
-    rows: pd.DataFrame, column: str, paper: float, things: str, ways: tuple[str, ...] = ("fewer", "more", "as many")
-) -> str:
-    """Such as '3% to 5% fewer failures on practised tasks and 2% more on new tasks'."""
-    said: list[str] = []
-    better, worse, level = ways
-    for tasks in ("practised", "new"):
-        gains = rows[rows["tasks"] == tasks][column].dropna()
-        if len(gains):
-            gain = _range(gains, paper, better, worse) if gains.any() else level
-            said.append(f"{gain}{'' if said else things} on {tasks} tasks")
-    return " and ".join(said)
-
-
-def _range(gains: pd.Series, paper: float, better: str, worse: str) -> str:
-    said = words.span(gains.min(), gains.max(), better, worse, paper)
-    return f"from {said}" if better in said and worse in said else said
-
-
-def _title(claim: pd.Series) -> str:
+def title(claim: pd.Series) -> str:
     return CLAIMS[claim["claim"]]["title"]
 
 
@@ -154,7 +61,7 @@ def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
     lines = []
     for _, row in claims.iterrows():
         claim, paper = CLAIMS[row["claim"]], row["paper"]
-        line = {"Claim": _title(row), "Setting": row["where"], "Tasks": row["tasks"], "Arm": row["arm"]}
+        line = {"Claim": title(row), "Setting": row["where"], "Tasks": row["tasks"], "Arm": row["arm"]}
         line |= {"Against": row["baseline"], "Measured": "-", "95% interval": "-", "Shown the answers": "-"}
         if row["n"]:
             sign = -1 if claim.get("higher_is_better") else 1
@@ -230,7 +137,7 @@ def notes(results: Results, effects: pd.DataFrame) -> list[str]:
         if row.get("reason"):
             lines.append(f"{row['where']}: {row['verdict']}. {row['reason']}")
         elif row.get("verdict") == "inconclusive" and row["detectable"] < 1:
-            place = f"{row['where']}, {row['tasks']} tasks, {_title(row).lower()}"
+            place = f"{row['where']}, {row['tasks']} tasks, {title(row).lower()}"
             lines.append(f"{place}: these runs could have detected an effect of {row['detectable']:.0%} or more.")
         if row.get("acted") is False:
             push = 0 if pd.isna(row["dream_weight_share"]) else row["dream_weight_share"]  # no night step was taken
