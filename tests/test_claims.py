@@ -82,21 +82,21 @@ def test_new_and_practised_tasks_are_judged_apart_each_beside_the_oracle():
 
 
 def improved_by(gain):
-    """An edit after which `cosmocore` has this gain on `uniform`, given as a function of the record."""
+    """An edit after which `cosmocore` has this gain on `uniform`."""
 
     def edit(record, arm, seed):
         record.counts.dream_episodes = 99
         for before, after in ((record.curve[0], record.after), (record.practised[0], record.practised[-1])):
             fail(before, 0.6)
-            fail(after, 0.4 * (1 - gain(record)) + (seed - 1.5) / 500 if arm == "cosmocore" else 0.4)
+            fail(after, 0.4 * (1 - gain) + (seed - 1.5) / 500 if arm == "cosmocore" else 0.4)
 
     return edit
 
 
 @pytest.mark.parametrize("starved", [False, True])
 def test_the_answer_rests_on_whole_functions_and_still_names_a_win_elsewhere(starved):
-    results = study(improved_by(lambda record: 0.5))
-    functions = study(improved_by(lambda record: -0.1), "humaneval", "finish")
+    results = study(improved_by(0.5))
+    functions = study(improved_by(-0.1), "humaneval", "finish")
     for record in functions.records.values():
         record.about.setting, record.settings.split_by_seed = "whole", True
         record.counts.dream_episodes = 0 if starved else 99
@@ -111,8 +111,8 @@ def test_the_answer_rests_on_whole_functions_and_still_names_a_win_elsewhere(sta
 
 @pytest.mark.parametrize(("primary", "gain"), [("value", "20% fewer"), ("group", "10% more")])
 def test_the_primary_learner_decides_the_answer(primary, gain):
-    results = study(improved_by(lambda record: -0.1))
-    others = study(improved_by(lambda record: 0.2))
+    results = study(improved_by(-0.1))
+    others = study(improved_by(0.2))
     for name, record in others.records.items():
         record.settings.learner = "value"
         results.records[f"{name}-value"], results.variants[f"{name}-value"] = record, ""
@@ -121,7 +121,7 @@ def test_the_primary_learner_decides_the_answer(primary, gain):
 
 
 def test_the_answer_names_a_clear_gain_that_is_short_of_the_papers():
-    said = headline.answer(study(improved_by(lambda record: 0.2)))
+    said = headline.answer(study(improved_by(0.2)))
     assert re.search(r"clear but smaller gain in \d of 4 comparisons, at most 20% fewer failing programs", said)
 
 

@@ -3,9 +3,9 @@
 import pandas as pd
 
 from cosmo.study import words
-from cosmo.study.claims import CLAIMS, main_rows
+from cosmo.study.claims import main_rows
 from cosmo.study.results import Results
-from cosmo.study.summary import FASTER, FEWER, title
+from cosmo.study.summary import FASTER, FEWER, title, what_is_counted
 
 TESTED = ("reproduced", "smaller effect", "not reproduced", "inconclusive")  # the runs could test it
 
@@ -15,8 +15,7 @@ def rests_on(results: Results) -> pd.DataFrame:
 
     Where a setting was run under both learners, the primary one decides.
     """
-    rows = _paper_rows(results)
-    rows = rows[rows["verdict"].isin(TESTED)]
+    rows = _tested_rows(results)
     whole = rows[rows["setting"] == "whole"]
     rows = whole if len(whole) else rows
     is_primary = rows["learner"] == results.questions.primary_learner
@@ -25,6 +24,11 @@ def rests_on(results: Results) -> pd.DataFrame:
 
 def _paper_rows(results: Results) -> pd.DataFrame:
     return main_rows(results.claims).dropna(subset="paper")
+
+
+def _tested_rows(results: Results) -> pd.DataFrame:
+    rows = _paper_rows(results)
+    return rows[rows["verdict"].isin(TESTED)]
 
 
 def finding(results: Results) -> str:
@@ -82,10 +86,10 @@ def answer(results: Results) -> str:
 def _lesser_wins(results: Results) -> list[str]:
     """Clear gains that are short of the paper's figures, and its claims with no figure that held."""
     judged, said = main_rows(results.claims), []
-    tested = _paper_rows(results).query("verdict in @TESTED")
+    tested = _tested_rows(results)
     smaller = tested[tested["verdict"] == "smaller effect"]
     for _, row in smaller.nlargest(1, "estimate").iterrows():
-        things = words.METRICS[CLAIMS[row["claim"]]["practised" if row["tasks"] == "practised" else "metric"]]
+        things = what_is_counted(row)
         said.append(f"It had a clear but smaller gain in {len(smaller)} of {len(tested)} comparisons, at most")
         said.append(f"{words.counted(row['estimate'], things, row['paper'])}: {row['where']}, {row['tasks']} tasks.")
     for _, row in judged[judged["paper"].isna() & (judged["verdict"] == "reproduced")].iterrows():

@@ -21,6 +21,10 @@ def title(claim: pd.Series) -> str:
     return CLAIMS[claim["claim"]]["title"]
 
 
+def what_is_counted(claim: pd.Series) -> str:
+    return words.METRICS[CLAIMS[claim["claim"]]["practised" if claim["tasks"] == "practised" else "metric"]]
+
+
 def what_was_run(results: Results) -> list[str]:
     """A line for each setting and each arm."""
     lines = [f"{name}: not run. {reason}" for name, reason in results.not_run.items()]
@@ -66,8 +70,7 @@ def verdict_table(claims: pd.DataFrame) -> pd.DataFrame:
         if row["n"]:
             sign = -1 if claim.get("higher_is_better") else 1
             low, high = sorted([sign * row["ci_low"], sign * row["ci_high"]])
-            things = words.METRICS[claim["practised" if row["tasks"] == "practised" else "metric"]]
-            line["Measured"] = words.counted(sign * row["estimate"], things, paper)
+            line["Measured"] = words.counted(sign * row["estimate"], what_is_counted(row), paper)
             line["95% interval"] = f"{_no_interval(row) or words.span(low, high, beside=paper)} ({_count(row)})"
         if math.isfinite(row["oracle"]):
             reach = "within reach" if row["within_reach"] else "out of reach"
