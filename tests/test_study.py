@@ -10,6 +10,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import nbformat
 import pandas as pd
@@ -278,6 +279,20 @@ def test_what_a_run_reserves(monkeypatch, tmp_path):
     assert resources(large, [head, small_gpu, roomy]) == {"num_cpus": 1, "num_gpus": 1, "memory": 2**30}
     assert resources(large, [head, roomy]) == {"num_cpus": 2, "num_gpus": 0, "memory": 2**32}
     assert resources(tiny, [head, small_gpu, roomy]) == {"num_cpus": 1, "num_gpus": 0, "memory": 2**32}
+
+
+@pytest.mark.parametrize(("cards_gb", "workers"), [([8], 1), ([24], 2), ([24, 80], 4), ([8, 8], 2), ([80, 80], 10)])
+def test_runs_on_gpus_are_as_many_as_the_cards_hold(monkeypatch, tmp_path, cards_gb, workers):
+    monkeypatch.setenv("COSMO_CORES", "16")
+    monkeypatch.setattr("cosmo.study.grid.memory_gb", lambda run: 10)
+    cards = [SimpleNamespace(total_memory=gb * 2**30) for gb in cards_gb]
+    monkeypatch.setattr("torch.cuda.device_count", lambda: len(cards))
+    monkeypatch.setattr("torch.cuda.get_device_properties", cards.__getitem__)
+    tiny = Study(profile(tmp_path, ONE_RUN)).profile.plans["miniworld"][0].run
+    on_gpu = replace(tiny, device="cuda")
+    assert count_workers([on_gpu] * 20, Options(memory_gb=100)) == workers
+    assert count_workers([on_gpu] * 20, Options(memory_gb=100, workers=12)) == 12
+    assert count_workers([tiny] * 20, Options(memory_gb=100)) == 10
 
 
 def test_publishing_keeps_whole_seeds_without_weights_and_regrades_one(finished, tmp_path):

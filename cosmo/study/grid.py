@@ -43,8 +43,19 @@ def memory_gb(run: Run) -> float:
 
 
 def count_workers(runs: Sequence[Run], options: Options) -> int:
-    fit = int((options.memory_gb or machine.memory_gb()) // max(map(memory_gb, runs)))
+    needed = max(map(memory_gb, runs))
+    fit = int((options.memory_gb or machine.memory_gb()) // needed)
+    if any(run.compute.device == "cuda" for run in runs):
+        fit = min(fit, _fit_on_cards(needed))
     return max(1, min(len(runs), options.workers or min(machine.cores(), fit)))
+
+
+def _fit_on_cards(needed_gb: float) -> int:
+    """Workers are dealt out to the cards in turn, so the smallest card decides how many each gets."""
+    import torch
+
+    sizes = [torch.cuda.get_device_properties(card).total_memory / 2**30 for card in range(torch.cuda.device_count())]
+    return len(sizes) * max(1, int(min(sizes, default=0) // needed_gb))
 
 
 def seconds(run: Run) -> float:
