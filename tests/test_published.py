@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from examples import ROOT, block
 
+from cosmo.study.claims import main_rows
 from cosmo.study.profile import load_profile
 from cosmo.study.publish import readme_blocks
 from cosmo.study.results import PUBLISHED, Results
@@ -26,6 +27,16 @@ def test_the_readme_and_the_csv_files_are_in_step_with_the_runs(results, tmp_pat
     for name in ("runs", "claims", "comparisons", "readings"):
         write_csv(tmp_path / "new.csv", getattr(results, name))
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new.csv"), pd.read_csv(PUBLISHED / f"{name}.csv"))
+
+
+def test_the_docs_table_of_the_next_study_is_in_step_with_its_runs():
+    rows = main_rows(Results(ROOT / "results" / "published-next_study").claims)
+    rows = rows.query("claim == 'hallucination' and learner == 'value' and setting in ('skills', 'drift')")
+    assert len(rows) == 4
+    for row in rows.itertuples():
+        gains = f"{row.estimate:+.0%} | {row.ci_low:+.0%} to {row.ci_high:+.0%} | {row.oracle:+.0%}"
+        line = f"| `{row.setting}` | {row.tasks} | {row.queued_share:.0%} | {gains} |"
+        assert line in (ROOT / "docs" / "results.md").read_text()
 
 
 def test_the_runs_are_those_of_the_controlled_profile(results):
