@@ -55,6 +55,11 @@ def main_rows(claims: pd.DataFrame, arm: str = "cosmocore") -> pd.DataFrame:
     return claims[(claims["arm"] == arm) & (claims["baseline"] == first)]
 
 
+def measure(claim: dict[str, Any], tasks: str) -> str:
+    """The column of `runs.csv` that a claim is judged by, on new or on practised tasks."""
+    return claim["practised" if tasks == "practised" else "metric"]
+
+
 def feedback_helps(runs: pd.DataFrame) -> bool:
     """Whether these runs of one arm, on average, fail fewer tries with the real error than in each control."""
     means = runs[["failed_repairs", "failed_resamples", "failed_wrong_feedback"]].mean().dropna()
@@ -95,7 +100,7 @@ def _tasks(claim: dict[str, Any], group: Group) -> list[str]:
 
 
 def _judged(group: Group, claim: dict[str, Any], arm: str, baseline: str, tasks: str) -> dict[str, Any]:
-    metric, main = claim["practised" if tasks == "practised" else "metric"], claim["baselines"][0]
+    metric, main = measure(claim, tasks), claim["baselines"][0]
     row = group.effect(arm, baseline, metric, claim.get("higher_is_better", False))
     row["tasks"] = tasks
     if "figure" in claim and group.has("oracle", main):

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from cosmo.study import words
-from cosmo.study.claims import ACTED_SHARE, CLAIMS, CLEAR_GAIN, starved_queue
+from cosmo.study.claims import ACTED_SHARE, CLAIMS, CLEAR_GAIN, measure, starved_queue
 from cosmo.study.results import Results
 from cosmo.study.stats import EQUAL, MIN_SEEDS, margin
 
@@ -22,7 +22,7 @@ def title(claim: pd.Series) -> str:
 
 
 def what_is_counted(claim: pd.Series) -> str:
-    return words.METRICS[CLAIMS[claim["claim"]]["practised" if claim["tasks"] == "practised" else "metric"]]
+    return words.METRICS[measure(CLAIMS[claim["claim"]], claim["tasks"])]
 
 
 def what_was_run(results: Results) -> list[str]:
