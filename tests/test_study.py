@@ -22,6 +22,7 @@ from examples import ROOT, block
 from transformers import ByT5Tokenizer
 
 from cosmo.errors import CosmoError
+from cosmo.run.recipe import Training
 from cosmo.run.record import Record
 from cosmo.store.files import exclusive, read_json, write_json, write_text
 from cosmo.store.records import read_records
@@ -279,6 +280,15 @@ def test_what_a_run_reserves(monkeypatch, tmp_path):
     assert resources(large, [head, small_gpu, roomy]) == {"num_cpus": 1, "num_gpus": 1, "memory": 2**30}
     assert resources(large, [head, roomy]) == {"num_cpus": 2, "num_gpus": 0, "memory": 2**32}
     assert resources(tiny, [head, small_gpu, roomy]) == {"num_cpus": 1, "num_gpus": 0, "memory": 2**32}
+
+
+def test_two_runs_of_the_default_model_fit_in_20_gb_and_not_in_twice_their_measured_peak(monkeypatch, tmp_path):
+    with (tmp_path / "model.safetensors").open("wb") as weights:
+        weights.truncate(705_000_000)
+    monkeypatch.setattr("cosmo.study.grid.model_folder", lambda name: tmp_path)
+    monkeypatch.setenv("COSMO_CORES", "8")
+    runs = [Training(benchmark="humaneval", device="cpu")] * 8
+    assert [count_workers(runs, Options(memory_gb=gb)) for gb in (2 * 7.5, 20)] == [1, 2]
 
 
 @pytest.mark.parametrize(("cards_gb", "workers"), [([8], 1), ([24], 2), ([24, 80], 4), ([8, 8], 2), ([80, 80], 10)])

@@ -37,7 +37,7 @@ def memory_gb(run: Run) -> float:
         return 1.0 + engine
     weights = sum(path.stat().st_size for path in model_folder(run.model).glob("*.safetensors")) / 2**30
     if run.trained_layers:  # it keeps what the layers below those compute for prompts
-        learning = 0.6 * run.trained_layers + run.micro_batch * run.max_new_tokens / 1024
+        learning = 0.3 * run.trained_layers + run.micro_batch * run.max_new_tokens / 1024
         return 1.25 + machine.prompt_cache_gb() + engine + weights * (2 + learning)
     return 1.5 + engine + weights * (4 + run.micro_batch)
 
