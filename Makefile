@@ -38,7 +38,7 @@ notebooks: $(READY) ## run the notebooks and lessons, and save their outputs in 
 	@$(BIN)/python -m benchmarks.save_notebooks
 
 test: $(WHOLE) ## run the tests
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(WHOLE) ## ruff on all code, mypy on the source
 	$(BIN)/python -m ruff check .

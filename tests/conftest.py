@@ -12,6 +12,13 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # tests run side by side, and threads that spin would starve each other
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+LONG_FILES = ("study", "course", "trainer", "saved_notebooks", "assistant", "varying", "experiment", "processes", "lab")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that the workers end together."""
+    places = {f"test_{name}.py": place for place, name in enumerate(LONG_FILES)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)

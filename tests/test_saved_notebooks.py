@@ -3,6 +3,8 @@
 import base64
 import io
 import re
+import subprocess
+import sys
 
 import nbformat
 import numpy as np
@@ -50,3 +52,9 @@ def test_a_notebook_can_be_read_as_it_is(path):
     prose = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
     for target in re.findall(r"\]\((?!http|#|attachment)([^)#]+)", prose):
         assert (path.parent / target).exists(), target
+
+
+def test_what_every_notebook_imports_leaves_out_the_slow_libraries():
+    modules = "cosmo.explore.lesson, cosmo.study.experiment, cosmo.study.notebooks, cosmo.study.page"
+    code = f"import sys, {modules}; print(*{{'nbformat', 'torch'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

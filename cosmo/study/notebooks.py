@@ -10,14 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import nbformat
 import psutil
-from nbformat import NotebookNode
 
 from cosmo import errors
 from cosmo.errors import CosmoError, require
 from cosmo.store.files import shipped, write_json, write_text
+
+if TYPE_CHECKING:
+    from nbformat import NotebookNode
 
 NOTEBOOKS = shipped("notebooks")
 LIVE = "live"  # the tag of cells for someone who runs the notebook. Redrawing skips them, and so does report.html
@@ -32,7 +34,7 @@ class Job:
     live: bool = True
 
 
-def execute(jobs: Sequence[Job]) -> list[NotebookNode]:
+def execute(jobs: Sequence[Job]) -> "list[NotebookNode]":
     """The executed notebooks. One that fails is raised once the others have finished."""
     logging.getLogger("papermill").setLevel(logging.ERROR)
     earlier = set(psutil.Process().children(recursive=True))
@@ -52,7 +54,8 @@ def execute(jobs: Sequence[Job]) -> list[NotebookNode]:
     return [future.result() for future in started]
 
 
-def _execute(job: Job, kernel: str) -> NotebookNode:
+def _execute(job: Job, kernel: str) -> "NotebookNode":
+    import nbformat  # here, since it takes seconds, and every notebook imports this file
     import papermill
 
     name, failed = job.notebook.name, job.output.with_suffix(".failed.ipynb")
