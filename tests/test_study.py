@@ -28,7 +28,7 @@ from cosmo.store.files import exclusive, read_json, write_json, write_text
 from cosmo.store.records import read_records
 from cosmo.study.claims import CLAIMS
 from cosmo.study.cluster import resources
-from cosmo.study.grid import count_workers
+from cosmo.study.grid import count_workers, memory_gb
 from cosmo.study.notebooks import Job, check_parameters, execute
 from cosmo.study.profile import EXPERIMENTS, Options
 from cosmo.study.publish import publish
@@ -282,13 +282,18 @@ def test_what_a_run_reserves(monkeypatch, tmp_path):
     assert resources(tiny, [head, small_gpu, roomy]) == {"num_cpus": 1, "num_gpus": 0, "memory": 2**32}
 
 
-def test_two_runs_of_the_default_model_fit_in_20_gb_and_not_in_twice_their_measured_peak(monkeypatch, tmp_path):
+@pytest.mark.parametrize(
+    ("changes", "measured_gb"),
+    [
+        ({"benchmark": "humaneval"}, 7.5),
+        ({"benchmark": "bigcodebench", "trained_layers": None, "micro_batch": 16}, 19),
+    ],
+)
+def test_the_guess_at_the_default_models_memory_is_a_little_above_its_peak(monkeypatch, tmp_path, changes, measured_gb):
     with (tmp_path / "model.safetensors").open("wb") as weights:
         weights.truncate(705_000_000)
     monkeypatch.setattr("cosmo.study.grid.model_folder", lambda name: tmp_path)
-    monkeypatch.setenv("COSMO_CORES", "8")
-    runs = [Training(benchmark="humaneval", device="cpu")] * 8
-    assert [count_workers(runs, Options(memory_gb=gb)) for gb in (2 * 7.5, 20)] == [1, 2]
+    assert measured_gb < memory_gb(Training(**changes)) < 1.5 * measured_gb
 
 
 @pytest.mark.parametrize(("cards_gb", "workers"), [([8], 1), ([24], 2), ([24, 80], 4), ([8, 8], 2), ([80, 80], 10)])
