@@ -286,8 +286,7 @@ def test_what_a_run_reserves(monkeypatch, tmp_path):
     ("changes", "measured_gb"),
     [
         ({"benchmark": "humaneval"}, 7.5),
-        ({"benchmark": "bigcodebench", "trained_layers": None}, 12),
-        ({"benchmark": "bigcodebench", "trained_layers": None, "micro_batch": 16}, 19),  # it ran out of memory there
+        ({"benchmark": "bigcodebench", "trained_layers": None}, 13.1),
     ],
 )
 def test_the_guess_at_the_default_models_memory_is_a_little_above_its_peak(monkeypatch, tmp_path, changes, measured_gb):

@@ -39,7 +39,7 @@ def memory_gb(run: Run) -> float:
     if run.trained_layers:  # it keeps what the layers below those compute for prompts
         learning = 0.3 * run.trained_layers + run.micro_batch * run.max_new_tokens / 1024
         return 1.25 + machine.prompt_cache_gb() + engine + weights * (2 + learning)
-    return 1.5 + engine + weights * (8 + run.micro_batch * max(1, run.max_new_tokens / 320))
+    return 1.5 + engine + weights * (10 + run.micro_batch * max(1, run.max_new_tokens / 320))
 
 
 def count_workers(runs: Sequence[Run], options: Options) -> int:
