@@ -34,10 +34,11 @@ class Grid(NamedTuple):
 
     first: float
     size: int
+    spare: int = 0  # further rates, for an arm whose best is still at an end
 
 
 TINY_GRIDS = {"value": Grid(1.5e-4, 4), "group": Grid(3e-4, 4)}
-PRETRAINED_GRID = Grid(5e-5, 3)
+PRETRAINED_GRID = Grid(5e-5, 3, spare=1)
 
 
 def tuned_runs() -> dict[Key, Run]:
@@ -75,9 +76,10 @@ def next_rates(scores: dict[float, float], grid: Grid) -> list[float]:
     """An arm begins with two rates. Its grid then grows by a factor of two, at the end that scored better."""
     if len(scores) < 2:
         return [grid.first, 2 * grid.first]
-    if len(scores) >= grid.size:
-        return []
     low, high = min(scores), max(scores)
+    best_is_at_an_end = min(scores.values()) in (scores[low], scores[high])
+    if len(scores) >= grid.size + (grid.spare if best_is_at_an_end else 0):
+        return []
     return [low / 2 if scores[low] <= scores[high] else 2 * high]
 
 

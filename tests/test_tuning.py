@@ -27,6 +27,14 @@ def test_every_arm_gets_as_many_rates_and_the_grid_moves_towards_the_best(ideal)
     assert len(scores) == 4 and min(scores) < ideal < max(scores)
 
 
+@pytest.mark.parametrize(("ideal", "tried"), [(0.1, [0.25, 0.5, 1, 2]), (2, [1, 2, 4]), (4, [1, 2, 4, 8])])
+def test_a_spare_rate_goes_only_to_an_arm_whose_best_is_at_an_end(ideal, tried):
+    scores = {}
+    while rates := tuning.next_rates(scores, tuning.Grid(first=1.0, size=3, spare=1)):
+        scores |= {rate: abs(math.log(rate / ideal)) for rate in rates}
+    assert sorted(scores) == tried
+
+
 def test_the_learners_are_compared_at_each_arms_best_rate_with_all_its_seeds():
     scores = {("value", "cosmocore"): 0.3, ("value", "uniform"): 0.4, ("group", "cosmocore"): 0.2}
     scores["group", "uniform"] = 0.2
