@@ -30,7 +30,7 @@ Key = tuple[str, str, str]
 
 
 class Grid(NamedTuple):
-    """Of learning rates. It is the same for every arm that is compared."""
+    """Of learning rates. The arms that are compared share one, and each tries at least `size` rates."""
 
     first: float
     size: int

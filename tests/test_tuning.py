@@ -64,11 +64,12 @@ def test_a_trial_is_made_once_and_kept_in_the_table(tmp_path):
 def test_every_setting_is_tuned_and_each_run_has_the_rate_that_its_trials_chose():
     trials = tuning.read(tuning.STUDY / "tuning.csv")
     assert not tuning.missing(tuning.tuned_runs(), trials)
-    chosen = tuning.best(trials).set_index(tuning.KEY)["learning_rate"]
+    best = tuning.best(trials)
+    chosen = best.set_index(tuning.KEY)["learning_rate"]
     runs = [one.run for plan in load_profile(str(tuning.STUDY)).plans.values() for one in plan]
     for run in (run for run in runs if run.arm != "untrained"):
         arm = (PARENT | {"lucid-no-tags": "lucid"}).get(run.arm, run.arm)
         assert run.learning_rate == chosen[run.start, run.learner, arm]
-    uniform = tuning.best(trials).query("arm == 'uniform' and learner == 'value'")
+    uniform = best.query("arm == 'uniform' and learner == 'value'")
     assert (uniform["practised_rate"] < 0.9 * uniform["start_rate"]).all()
-    assert tuning.by_learner(tuning.best(trials)).query("acted").index.tolist() == ["value"]
+    assert tuning.by_learner(best).query("acted").index.tolist() == ["value"]
