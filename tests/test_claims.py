@@ -207,6 +207,7 @@ def test_runs_are_paired_by_seed_and_start_whatever_their_order():
         ),
         (lambda arm, seed: {"learning_rate": 1 + seed % 2}, {"learning_rate=1", "learning_rate=2"}),
         (lambda arm, seed: {"learning_rate": len(arm), "save_every": 1 + seed}, {""}),
+        (lambda arm, seed: {"device": "cuda", "dtype": "bfloat16"} if seed % 2 else {}, {""}),
     ],
 )
 def test_unlike_runs_are_judged_apart(change, variants):
@@ -215,6 +216,13 @@ def test_unlike_runs_are_judged_apart(change, variants):
 
     judged = study(edit).claims.query("claim == 'hallucination' and tasks == 'new' and n > 0")
     assert set(judged["variant"]) == variants and judged["n"].sum() == 4
+
+
+def test_arms_that_had_unlike_number_formats_in_one_seed_are_not_compared():
+    def edit(record, arm, seed):
+        record.settings.dtype = "bfloat16" if arm == "cosmocore" else "float32"
+
+    assert not study(edit).claims["n"].any()
 
 
 @pytest.mark.parametrize(

@@ -326,16 +326,19 @@ def test_publishing_keeps_whole_seeds_without_weights_and_regrades_one(finished,
     assert [(one["samples"], one["same_pass_or_fail"]) for one in agreement] == [(16, 16)] * 3
 
 
-def test_publishing_goes_on_from_runs_that_a_gpu_made(finished, tmp_path):
-    text = PROFILE.partition("[bigcodebench]")[0].replace("[0, 1]", "[1]")
-    study, to = Study(profile(tmp_path, text), tmp_path / "work"), tmp_path / "published"
+def test_publishing_adds_a_processors_seed_to_one_that_a_gpu_made(finished, tmp_path):
+    text, to = PROFILE.partition("[bigcodebench]")[0], tmp_path / "published"
+    study = Study(profile(tmp_path, text), shutil.copytree(finished[0], tmp_path / "copy"))
     there = Study(profile(tmp_path, text.replace("[miniworld]", '[miniworld]\ndevice = "cuda"')), study.out)
-    for (name, _), here in zip(there.named("miniworld").items(), study.named("miniworld"), strict=True):
+    for name, here in zip(there.named("miniworld"), study.named("miniworld"), strict=True):
         stored = read_json(finished[0] / "runs" / here / "run.json")
-        stored["settings"]["device"] = "cuda"
-        write_json(to / "runs" / name / "run.json", stored)
+        if stored["settings"]["seed"] == 0:
+            stored["settings"]["device"] = "cuda"
+            write_json(to / "runs" / name / "run.json", stored)
     publish(study, to, ["miniworld"], [], [])
-    assert list(Results(to).records) == list(there.named("miniworld")) and not (study.out / "runs").exists()
+    results = Results(to)
+    assert {(one.settings.seed, one.settings.device) for one in results.records.values()} == {(0, "cuda"), (1, "cpu")}
+    assert results.claims["n"].max() == 2
 
 
 @pytest.mark.parametrize("stored", ["study", "05303a0/study"])

@@ -76,12 +76,12 @@ def publish(study: Study, to: Path, benchmarks: Sequence[str], starts: Sequence[
 
 
 def _on_the_same_devices(study: Study, to: Path) -> Study:
-    """`auto` means what it meant for a setting's published runs, so a laptop can add to a study that a GPU began."""
+    """`auto` means what it meant for a seed's published runs, so a laptop can add to a study that a GPU began."""
     published = [Record.read(path.parent).settings for path in to.glob(f"runs/*/{RECORD}")]
-    by_setting = {(settings.benchmark, settings.start): settings for settings in published}
+    by_seed = {(settings.benchmark, settings.start, settings.seed): settings for settings in published}
 
     def placed(run: Run) -> Run:
-        theirs = by_setting.get((run.benchmark, str(run.start)))
+        theirs = by_seed.get((run.benchmark, str(run.start), run.seed))
         left_open = [name for name in ("device", "dtype") if theirs and getattr(run, name) == "auto"]
         return replace(run, **{name: getattr(theirs, name) for name in left_open})
 

@@ -13,6 +13,7 @@ from cosmo.study.plan import TUNABLE
 
 _FREE = {"benchmark", "start", "arm", "seed", "fold", "replay", "micro_batch", "save_every", "python"}
 _FREE |= {"activation_checkpointing", "grpo"}
+_OF_THE_MACHINE = {"device", "dtype"}  # arms are compared within a seed, so each seed may have had its own machine
 _DEFAULTS = {field.name: field.default for field in (*fields(Run), *fields(Replay)) if field.default is not MISSING}
 
 
@@ -39,7 +40,9 @@ def _told_apart(records: dict[str, Record], variants: dict[str, str], tunable: b
         for name in names:
             for key, value in conditions[name].items():
                 if (key in TUNABLE) == tunable:
-                    values[key, records[name].settings.arm if tunable else ""].add(value)
+                    settings = records[name].settings
+                    among = settings.arm if tunable else settings.seed if key in _OF_THE_MACHINE else ""
+                    values[key, among].add(value)
         unlike = sorted({key for (key, _), seen in values.items() if len(seen) > 1})
         for name in names:
             labelled[name] = " ".join([*variants[name].split(), *(f"{key}={conditions[name][key]}" for key in unlike)])
