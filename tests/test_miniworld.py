@@ -222,10 +222,9 @@ def test_the_policy_is_shown_the_column_that_the_engine_misses(grader, start, na
     prompter = settings.kind.prompter(settings, tokenizer_of(settings))
     for (plain, task), verdict in zip(MOVED, stale_verdicts(grader, MOVED), strict=True):
         assert not verdict.passed
-        if "fillna" not in plain.reference:  # it ignores a column that is not there
-            shown = prompter.prompt(task, Failure(task.task_id, plain.reference, verdict.outcome, verdict.error))
-            assert (f'failed: missing "{task.column}"' in shown) == names_it, verdict.error
-            assert f'"{drift.RENAMED[task.column]}"' not in shown
+        shown = prompter.prompt(task, Failure(task.task_id, plain.reference, verdict.outcome, verdict.error))
+        assert (f'failed: missing "{task.column}"' in shown) == names_it, verdict.error
+        assert f'"{drift.RENAMED[task.column]}"' not in shown
 
 
 def test_spark_names_the_same_column(grader, spark):

@@ -102,6 +102,7 @@ ORDINARY = {
     "a sort by a dropped column": (
         f'{RIGHT}result = result.join(trips.select("fleet").distinct().orderBy("id"), "fleet")'
     ),
+    "nulls by any spelling": f'{RIGHT}result = result.fillna(5, "ID").na.fill({{"`id`": 5}}).dropna(subset=("id",))',
     "isnan of null": f'{RIGHT}result = result.filter(~F.isnan("fare") & ~F.isnan("miles"))',
 }
 
@@ -124,6 +125,10 @@ WRONG = [
     ('result = trips.select(F.col("fleet").cast("int"))', "runtime_error"),
     ("raise NotImplementedError", "runtime_error"),
     ('result = spark.table("orders")', "undefined_name"),
+    (f'{RIGHT}result = result.fillna(5, "fill")', "undefined_name"),
+    (f'{RIGHT}result = result.fillna({{"fill": 5}})', "undefined_name"),
+    (f'{RIGHT}result = result.na.fill(5, ["id", "fill"])', "undefined_name"),
+    (f'{RIGHT}result = result.na.drop(subset=["id", "fill"])', "undefined_name"),
 ]
 
 

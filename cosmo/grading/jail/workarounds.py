@@ -5,7 +5,7 @@ Each rewrite first looks at its arguments alone, so a program that does not need
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from pyspark.errors import PySparkException
 from pyspark.sql.connect import functions, plan
@@ -14,7 +14,8 @@ from pyspark.sql.connect.dataframe import DataFrame
 from pyspark.sql.connect.expressions import ColumnAlias, ColumnReference, SQLExpression, UnresolvedStar
 
 _DROP, _SELECT, _WITH_COLUMNS, _ISNAN = DataFrame.drop, DataFrame.select, DataFrame.withColumns, functions.isnan
-_SORT, _FILTER = DataFrame.sort, DataFrame.filter
+_SORT, _FILTER, _FILLNA, _DROPNA = DataFrame.sort, DataFrame.filter, DataFrame.fillna, DataFrame.dropna
+Names = str | Sequence[str] | None
 
 
 def install() -> None:
@@ -24,6 +25,7 @@ def install() -> None:
     DataFrame.withColumns = with_columns
     DataFrame.sort = DataFrame.orderBy = _through_distinct(_SORT)
     DataFrame.filter = _through_distinct(_FILTER)
+    DataFrame.fillna, DataFrame.dropna = fillna, dropna
     functions.isnan = isnan
 
 
@@ -68,6 +70,24 @@ def with_columns(frame: DataFrame, *given: dict[str, Column]) -> DataFrame:
         if name not in replaced:
             frame = frame.withColumn(name, column)
     return _WITH_COLUMNS(frame, replaced) if replaced else frame
+
+
+def fillna(frame: DataFrame, value: object, subset: Names = None) -> DataFrame:
+    filled = _FILLNA(frame, value, subset)
+    _require_columns(frame, list(value) if isinstance(value, dict) else subset)
+    return filled
+
+
+def dropna(frame: DataFrame, how: str = "any", thresh: int | None = None, subset: Names = None) -> DataFrame:
+    kept = _DROPNA(frame, how, thresh, subset)
+    _require_columns(frame, subset)
+    return kept
+
+
+def _require_columns(frame: DataFrame, names: Names) -> None:
+    """Where nulls are filled or dropped, Sail skips a column that does not exist. Spark raises, as `select` does."""
+    if names:
+        _ = _SELECT(frame, *([names] if isinstance(names, str) else names)).schema
 
 
 def isnan(col: Column | str) -> Column:
