@@ -17,7 +17,7 @@ from transformers import ByT5Tokenizer
 from cosmo import Arm, CosmoConfig
 from cosmo.arms import COSMOCORE, Replay, find_arm
 from cosmo.errors import CosmoError
-from cosmo.run.identity import Identity, source_commit
+from cosmo.run.identity import Identity, library_versions, source_commit
 from cosmo.run.settings import Run
 from cosmo.run.source import PACKAGE, checksum, kit_files
 from cosmo.tools.cli import main
@@ -146,6 +146,13 @@ def test_a_runs_commit_is_dirty_only_when_the_package_has_changed(tmp_path):
     assert len(commit) == 12 and source_commit(package) == commit
     (package / "train.py").write_text("second")
     assert source_commit(package) == f"{commit}-dirty"
+
+
+def test_a_run_names_the_copy_of_a_library_that_python_imports(tmp_path, monkeypatch):
+    (tmp_path / "trl-0.1.dist-info").mkdir()
+    (tmp_path / "trl-0.1.dist-info" / "METADATA").write_text("Name: trl\nVersion: 0.1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert library_versions()["trl"] == "0.1"
 
 
 def test_a_changed_copy_does_not_pass_for_the_papers_method():

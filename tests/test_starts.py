@@ -39,7 +39,7 @@ def test_an_own_start_is_made_here_even_where_one_is_shipped(grader, tmp_path, m
     monkeypatch.setattr("cosmo.run.warm_up.HOPELESS_LOSS", 99)
     settings = {"benchmark": "miniworld", "start": "misled", "max_level": 1}
     made = warm_start(Evaluation(**settings), grader)
-    assert re.search(r"a few minutes\): 100%.* 1/1 ", "".join(capsys.readouterr()))
+    assert re.search(r"only once\): 100%.* 1/1 ", "".join(capsys.readouterr()))
 
     monkeypatch.setattr("cosmo.run.starts.READY_MADE", made.parent)
     monkeypatch.setenv("COSMO_CACHE_DIR", str(tmp_path / "second"))

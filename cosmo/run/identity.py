@@ -108,11 +108,9 @@ class Identity:
         )
 
     def provenance(self, isolation: str, start_checksum: str) -> Provenance:
-        found = (package for name in _LIBRARIES for package in importlib.metadata.distributions(name=name))
-        versions = {package.name: package.version for package in found}
         return Provenance(
             commit=source_commit(),
-            versions={"python": platform.python_version(), **versions},
+            versions={"python": platform.python_version(), **library_versions()},
             model_revision=self.revision,
             data_source=self.benchmark.source,
             data_checksum=self.benchmark.checksum,
@@ -127,6 +125,12 @@ class Identity:
             },
             start_checksum=start_checksum,
         )
+
+
+def library_versions() -> dict[str, str]:
+    """Of those that are installed. Where there are two copies, Python imports the first."""
+    found = (next(iter(importlib.metadata.distributions(name=name)), None) for name in _LIBRARIES)
+    return {package.name: package.version for package in found if package}
 
 
 def source_commit(package: Path = PACKAGE) -> str | None:

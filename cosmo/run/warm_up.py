@@ -30,7 +30,7 @@ def warm_up(policy: Policy, recipe: Recipe, grader: Grader) -> list[dict[str, fl
         schedules.append(LinearLR(optimizer, 1.0, 0.0, total_iters=recipe.most_steps))
     schedule = ChainedScheduler(schedules)
     history = []
-    title = f"teaching the {settings.start} start by example (once; a few minutes)"
+    title = f"teaching the {settings.start} start by example (only once)"
     total = recipe.most_steps if recipe.anneals else None  # the others stop once enough programs pass
     stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr  # a notebook paints stderr red, as an error
     with tqdm(desc=title, total=total, unit=" steps", mininterval=2, file=stream) as bar:
