@@ -339,6 +339,9 @@ def test_publishing_adds_a_processors_seed_to_one_that_a_gpu_made(finished, tmp_
     results = Results(to)
     assert {(one.settings.seed, one.settings.device) for one in results.records.values()} == {(0, "cuda"), (1, "cpu")}
     assert results.claims["n"].max() == 2
+    on_gpu = [name for name, one in there.named("miniworld").items() if one.run.seed == 0]
+    assert [name for name, one in results.records.items() if one.settings.seed == 0] == on_gpu
+    assert sorted(os.listdir(study.out / "runs")) == sorted(os.listdir(finished[0] / "runs"))  # nothing was trained
 
 
 @pytest.mark.parametrize("stored", ["study", "05303a0/study"])

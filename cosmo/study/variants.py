@@ -40,13 +40,18 @@ def _told_apart(records: dict[str, Record], variants: dict[str, str], tunable: b
         for name in names:
             for key, value in conditions[name].items():
                 if (key in TUNABLE) == tunable:
-                    settings = records[name].settings
-                    among = settings.arm if tunable else settings.seed if key in _OF_THE_MACHINE else ""
-                    values[key, among].add(value)
+                    values[key, _shared_by(key, records[name])].add(value)
         unlike = sorted({key for (key, _), seen in values.items() if len(seen) > 1})
         for name in names:
             labelled[name] = " ".join([*variants[name].split(), *(f"{key}={conditions[name][key]}" for key in unlike)])
     return labelled
+
+
+def _shared_by(key: str, record: Record) -> str | int:
+    """Which runs must agree with this one on a setting: those of its arm, those of its seed, or all."""
+    if key in TUNABLE:
+        return record.settings.arm
+    return record.settings.seed if key in _OF_THE_MACHINE else ""
 
 
 def _conditions(record: Record) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Ordinary PySpark that Sail runs otherwise than Spark does, rewritten in the client into a form on which they agree.
 
 Each rewrite first looks at its arguments alone, so a program that does not need it pays for no call to the engine.
+Only `fillna` and `dropna` make one whenever they name columns, since nothing else tells whether those exist.
 """
 
 import functools
