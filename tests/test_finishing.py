@@ -179,5 +179,8 @@ def test_visits_to_fix_and_repeated_failures():
         "visits_to_fix": {"at once": 0, "never": 2, "second": 1, "third": 2},
         "repeated_failures": {"never": 1, "second": 1, "third": pytest.approx(1 / 3), "unlucky": 1},
     }
+    fixed_and_skipped = [{"task_id": "a", "step": 1, "text": "+", "outcome": "passed", "is_repair": False}]
+    assert visit_measures(fixed_and_skipped, {"a": 1}, {"a": 3})["visits_to_fix"] == {"a": 0}
+    assert visit_measures(fixed_and_skipped, {"a": 1}, {"a": 1})["visits_to_fix"] == {}
     first, second = by_visit(rows, {"never": 1, "second": 1, "at once": 1, "third": 0.5}, dict.fromkeys(visits, 2))
     assert (first.tasks, first.unfixed, second.unfixed) == (3, pytest.approx(2 / 3), pytest.approx(1 / 3))

@@ -20,7 +20,8 @@ def visit_measures(
     to_fix, repeated = {}, {}
     for task, own in _visits(episodes, turns).groupby("task_id"):
         fixed = own.groupby("visit")["passed"].any().tolist()
-        if len(fixed) > 1 and start_rates.get(str(task)) == 1:
+        due = turns[str(task)] if turns else len(fixed)  # an arm may skip the turns of a task that it has fixed
+        if due > 1 and start_rates.get(str(task)) == 1:
             to_fix[str(task)] = float([*fixed, True].index(True))  # one never fixed counts as fixed at its next visit
         failures = own[~own["passed"]]
         later = failures[failures["visit"] > failures["visit"].min()]
