@@ -1,6 +1,6 @@
-"""Chooses the next study's learning rates, and its primary learner: `python -m benchmarks.tuning`.
+"""Chooses the published study's learning rates, and its primary learner: `python -m benchmarks.tuning`.
 
-The trials are that study's own runs, moved to tuning tasks and seeds. next_study/protocol.md gives the rules.
+The trials are that study's own runs, moved to tuning tasks and seeds. docs/protocol.md gives the rules.
 """
 
 import sys
@@ -17,11 +17,11 @@ from cosmo.run.record import Record, is_finished
 from cosmo.run.settings import Run
 from cosmo.study.claims import queue_at_work
 from cosmo.study.plan import Planned
-from cosmo.study.profile import load_profile
+from cosmo.study.profile import STUDIES, load_profile
 from cosmo.study.runner import Study
 from cosmo.study.tables import write_csv
 
-STUDY = Path(__file__).with_name("next_study")
+STUDY = STUDIES / "controlled"
 TUNING_TASKS = Path(__file__).with_name("tuning_tasks")  # they stand in for every setting of the pretrained model
 SEEDS = (100, 101, 102)
 KEY = ["setting", "learner", "arm"]

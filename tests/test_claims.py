@@ -1,5 +1,6 @@
 """From runs to verdicts and to the sentences about them, on published runs whose scores are then set by hand."""
 
+import itertools
 import math
 import re
 
@@ -18,10 +19,24 @@ def study(edit=None, experiment="miniworld", setting="drift", arms=("uniform", "
     results.records = {
         name: record
         for name, record in results.records.items()
-        if record.about.setting == setting and record.settings.arm in arms and record.settings.seed in seeds
+        if (record.about.setting, record.settings.learner) == (setting, "value")
+        if record.settings.arm in arms and record.settings.seed in seeds
     }
     for record in results.records.values() if edit else ():
         edit(record, record.settings.arm, record.settings.seed)
+    return results
+
+
+def on_functions(edit=None, seeds=range(4)):
+    """BigCodeBench's seed 0, standing in for each of the seeds."""
+    results = study(experiment="bigcodebench", setting="whole", seeds=[0])
+    originals, results.records = results.records, {}
+    for (name, original), seed in itertools.product(originals.items(), seeds):
+        record = results.records[f"{name}-{seed}"] = original.model_copy(deep=True)
+        record.settings.seed = seed
+        if edit:
+            edit(record, record.settings.arm, seed)
+    results.variants = dict.fromkeys(results.records, "")
     return results
 
 
@@ -96,26 +111,25 @@ def improved_by(gain):
 @pytest.mark.parametrize("starved", [False, True])
 def test_the_answer_rests_on_whole_functions_and_still_names_a_win_elsewhere(starved):
     results = study(improved_by(0.5))
-    functions = study(improved_by(-0.1), "humaneval", "finish")
+    functions = on_functions(improved_by(-0.1))
     for record in functions.records.values():
-        record.about.setting, record.settings.split_by_seed = "whole", True
         record.counts.dream_episodes = 0 if starved else 99
     results.records |= functions.records
     results.variants |= functions.variants
     said = headline.answer(results)
     if starved:
-        assert re.match("We reproduced.* gave 50% fewer.* HumanEval, whole functions could not test", said)
+        assert re.match("We reproduced.* gave 50% fewer.* BigCodeBench, whole functions could not test", said)
     else:
-        assert re.match("We did not.* gave 10% more.* Elsewhere it reached.* renamed.* functions, on HumanEval", said)
+        assert re.match("We did not.* gave 10% more.* Elsewhere it reached.* renamed.* on BigCodeBench", said)
 
 
-@pytest.mark.parametrize(("primary", "gain"), [("value", "20% fewer"), ("group", "10% more")])
+@pytest.mark.parametrize(("primary", "gain"), [("group", "20% fewer"), ("value", "10% more")])
 def test_the_primary_learner_decides_the_answer(primary, gain):
     results = study(improved_by(-0.1))
     others = study(improved_by(0.2))
     for name, record in others.records.items():
-        record.settings.learner = "value"
-        results.records[f"{name}-value"], results.variants[f"{name}-value"] = record, ""
+        record.settings.learner = "group"
+        results.records[f"{name}-group"], results.variants[f"{name}-group"] = record, ""
     results.questions.primary_learner = primary
     assert f"gave {gain} failing programs on practised tasks and {gain} on new tasks" in headline.answer(results)
 
@@ -140,11 +154,11 @@ def test_the_answer_names_a_claim_with_no_figure_that_held(ours):
 
 def test_a_small_study_says_how_it_differs_from_the_published_one():
     def other_learner(record, arm, seed):
-        record.settings.learner = "value"
+        record.settings.learner = "group"
 
     larger = study(arms=("uniform", "cosmocore", "oracle"))
     assert summary.differences(study(other_learner, seeds=[0]), larger).to_numpy().tolist() == [
-        ["Mini-World", "learner", "value", "group"],
+        ["Mini-World", "learner", "group", "value"],
         ["Mini-World", "arms", "2", "3"],
         ["Mini-World", "seeds", "1", "4"],
     ]
@@ -164,24 +178,28 @@ def test_two_equal_arms_are_called_that():
 
 
 def test_lucid_is_judged_whatever_its_dream_queue_took():
-    results = study(experiment="humaneval", setting="finish", arms=("uniform", "lucid"), seeds=range(5))
-    assert results.runs.query("arm == 'lucid'")["dream_episodes"].mean() < 20
-    assert first(results, "practised", "lucid")["verdict"] == "smaller effect"
+    def edit(record, arm, seed):
+        record.counts.dream_episodes = 0
+
+    assert first(study(edit, arms=("uniform", "lucid")), "practised", "lucid")["verdict"] == "reproduced"
 
 
-def test_with_few_seeds_last_lines_are_paired_by_problem():
-    results = study(experiment="humaneval", setting="finish", seeds=[0])
+def test_with_few_seeds_functions_are_paired_by_problem():
+    results = on_functions(seeds=[0])
     ours, theirs = (results.groups[0].record(arm).by_task["hallucination_rate"] for arm in ("cosmocore", "uniform"))
     assert first(results)[["unit", "n"]].tolist() == ["tasks", len(ours)]
     assert first(results)["estimate"] == pytest.approx(1 - sum(ours.values()) / sum(theirs.values()))
 
 
-@pytest.mark.parametrize(("split_by_seed", "unit"), [(True, "seeds"), (False, "tasks")])
-def test_whole_functions_are_paired_by_seed_only_where_each_has_its_own_split(split_by_seed, unit):
-    def as_whole(record, arm, seed):
-        record.about.setting, record.settings.split_by_seed = "whole", split_by_seed
+@pytest.mark.parametrize(
+    ("setting", "split_by_seed", "unit"),
+    [("whole", True, "seeds"), ("whole", False, "tasks"), ("finish", False, "seeds")],
+)
+def test_functions_are_paired_by_seed_only_where_each_has_its_own_split(setting, split_by_seed, unit):
+    def edit(record, arm, seed):
+        record.about.setting, record.settings.split_by_seed = setting, split_by_seed
 
-    assert first(study(as_whole, "humaneval", "finish"))["unit"] == unit
+    assert first(on_functions(edit))["unit"] == unit
 
 
 def test_runs_are_paired_by_seed_and_start_whatever_their_order():
@@ -200,9 +218,9 @@ def test_runs_are_paired_by_seed_and_start_whatever_their_order():
     [
         (lambda arm, seed: {"max_new_tokens": 9} if seed % 2 else {}, {"max_new_tokens=9", "max_new_tokens=64"}),
         (lambda arm, seed: {"grpo": {"beta": 0.1}} if seed % 2 else {}, {"beta=0.1", "beta=default"}),
-        (lambda arm, seed: {"learner": "value"} if seed % 2 else {}, {"learner=group", "learner=value"}),
+        (lambda arm, seed: {"learner": "group"} if seed % 2 else {}, {"learner=group", "learner=value"}),
         (
-            lambda arm, seed: {"learner": "value", "learning_rate": len(arm)} if seed % 2 else {},
+            lambda arm, seed: {"learner": "group", "learning_rate": len(arm)} if seed % 2 else {},
             {"learner=group", "learner=value"},
         ),
         (lambda arm, seed: {"learning_rate": 1 + seed % 2}, {"learning_rate=1", "learning_rate=2"}),

@@ -84,7 +84,7 @@ def test_lesson_5_reads_any_results_folder(kernel, data, tmp_path):
     (tmp_path / "runs").symlink_to(PUBLISHED / "runs")
     (tmp_path / "experiments").mkdir()
     manifest = read_json(PUBLISHED / "experiments" / "humaneval.json")
-    for arm, words in (("", "The setting is: HumanEval"), ("-grpo-", "nothing to compare")):
+    for arm, words in (("", "The setting is: HumanEval"), ("-oracle-", "nothing to compare")):
         kept = {run: variant for run, variant in manifest["runs"].items() if arm in run}
         write_json(tmp_path / "experiments" / "humaneval.json", manifest | {"runs": kept})
         assert words in take("5_replication", kernel, parameters | {"folder": str(tmp_path)})

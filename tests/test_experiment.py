@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 import pins
 import pytest
-from examples import ROOT, block
+from examples import block
 
 import cosmo
 from cosmo.errors import CosmoError
@@ -169,7 +169,7 @@ def test_a_claim_takes_its_arms_with_their_own_settings():
     assert runs("standard", "hallucination", "misled", [20]) == wanted
     assert [run.arm for run in runs("quick", "self_correction", "humaneval", [7])] == ["uniform", "cosmocore", "oracle"]
     assert [run.arm for run in runs("quick", "valence_exploration", None, [7])] == ["cosmocore", "no-valence"]
-    both_learners = runs(str(ROOT / "benchmarks" / "next_study"), "hallucination", "drift", [7])
+    both_learners = runs("controlled", "hallucination", "drift", [7])
     assert [run.learner for run in both_learners] == ["value"] * 3
     with pytest.raises(CosmoError, match="does not test pruning_efficiency in 'misled': choose one of miniworld"):
         runs("standard", "pruning_efficiency", "misled", [])

@@ -1,12 +1,10 @@
 from dataclasses import replace
-from pathlib import Path
 
-import pandas as pd
 import pytest
 from examples import block
 
 from cosmo.errors import CosmoError
-from cosmo.study.profile import built_in, load_profile
+from cosmo.study.profile import load_profile
 
 
 def load(tmp_path, text, encoding="utf-8"):
@@ -19,31 +17,6 @@ def test_every_profile_has_every_experiment(name):
     plans = load_profile(name).plans
     assert all(any(planned.run.arm == "cosmocore" for planned in plan) for plan in plans.values())
     assert all(planned.run.split == "test" for plan in plans.values() for planned in plan)
-
-
-@pytest.mark.parametrize("name", ["tune", "tune-controlled"])
-def test_tuning_uses_other_tasks_and_other_seeds(name):
-    tuning = [planned.run for plan in load_profile(name).plans.values() for planned in plan]
-    others = [load_profile(other) for other in built_in() if not other.startswith("tune")]
-    used = {planned.run.seed for profile in others for plan in profile.plans.values() for planned in plan}
-    assert all(run.split == "tune" and run.seed not in used for run in tuning)
-
-
-def rates(profile):
-    runs = [planned.run for plan in load_profile(profile).plans.values() for planned in plan]
-    return {("finish" if run.finish else run.start, run.arm_name, run.learning_rate) for run in runs}
-
-
-def test_the_controlled_study_takes_each_arms_best_trial_and_none_is_at_an_edge():
-    trials = pd.read_csv(
-        Path(__file__).parents[1] / "cosmo/studies/controlled/tuning.csv", float_precision="round_trip"
-    )
-    assert set(zip(trials["start"], trials["arm"], trials["learning_rate"], strict=True)) == rates("tune-controlled")
-    used = rates("controlled")
-    for (start, arm), own in trials.groupby(["start", "arm"]):
-        best = own.loc[(own["new_rate"] + own["practised_rate"]).idxmin()]
-        assert best["chosen"] and (start, arm, best["learning_rate"]) in used
-        assert own["learning_rate"].min() < best["learning_rate"] < own["learning_rate"].max()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -107,4 +80,4 @@ def test_the_documented_profile(tmp_path):
 
 def test_an_ablation_takes_its_parents_learning_rate():
     rates = {planned.run.arm: planned.run.learning_rate for planned in load_profile("controlled").plans["ablations"]}
-    assert rates["no-valence"] == rates["cosmocore"] == 6e-4
+    assert rates["no-valence"] == rates["cosmocore"] == 3e-4

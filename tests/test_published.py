@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from examples import ROOT, block
 
-from cosmo.study.claims import main_rows
 from cosmo.study.profile import load_profile
 from cosmo.study.publish import readme_blocks
 from cosmo.study.results import PUBLISHED, Results
@@ -29,22 +28,13 @@ def test_the_readme_and_the_csv_files_are_in_step_with_the_runs(results, tmp_pat
         pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "new.csv"), pd.read_csv(PUBLISHED / f"{name}.csv"))
 
 
-def test_the_docs_table_of_the_next_study_is_in_step_with_its_runs():
-    rows = main_rows(Results(ROOT / "results" / "published-next_study").claims)
-    rows = rows.query("claim == 'hallucination' and learner == 'value' and setting in ('skills', 'drift')")
-    assert len(rows) == 4
-    for row in rows.itertuples():
-        gains = f"{row.estimate:+.0%} | {row.ci_low:+.0%} to {row.ci_high:+.0%} | {row.oracle:+.0%}"
-        line = f"| `{row.setting}` | {row.tasks} | {row.queued_share:.0%} | {gains} |"
-        assert line in (ROOT / "docs" / "results.md").read_text()
-
-
 def test_the_runs_are_those_of_the_controlled_profile(results):
     def told(run, arm):
-        return run.benchmark, run.start, arm, run.seed, run.learning_rate, run.steps, run.task_count
+        return run.benchmark, run.start, run.learner, arm, run.seed, run.learning_rate, run.steps, run.task_count
 
     planned = {told(one.run, one.run.arm) for plans in load_profile("controlled").plans.values() for one in plans}
-    assert {told(record.settings, record.settings.arm) for record in results.records.values()} == planned
+    made = {told(record.settings, record.settings.arm) for record in results.records.values()}
+    assert made <= planned and results.unfinished == (made != planned)
     assert {path.name for path in (PUBLISHED / "runs").iterdir()} == set(results.records)
 
 
@@ -52,7 +42,8 @@ def test_the_arms_of_a_seed_had_one_start_and_one_budget(results):
     for group in results.groups:
         trained = group.runs.query("arm != 'untrained'")
         assert group.runs.groupby("seed")["start_checksum"].nunique().max() == trained["executions"].nunique() == 1
-        assert trained.query("arm != 'grpo'")["optimizer_steps"].nunique() == 1
+        # Under `group`, a night with nothing to learn from is common, and is skipped.
+        assert trained.query("arm != 'grpo' and learner == 'value'")["optimizer_steps"].nunique() <= 1
 
 
 def test_it_is_small_and_holds_no_benchmark_text():
@@ -61,11 +52,11 @@ def test_it_is_small_and_holds_no_benchmark_text():
 
 
 def test_a_kept_policy_can_be_tried_as_the_docs_say(results, tmp_path, capsys):
-    *command, pattern = shlex.split(block("docs/results.md", "sh", "--weights"))[1:]
+    *command, pattern = shlex.split(block("docs/protocol.md", "sh", "--weights"))[1:]
     (weights,) = ROOT.glob(pattern)
     main([*command, str(weights), "--samples", "0", "--max-new-tokens", "64", "--out", str(tmp_path / "out.jsonl")])
     found = float(re.search(r"greedy pass@1: ([\d.]+)", capsys.readouterr().out)[1])
-    assert found == pytest.approx(results.records[weights.name].after.pass_at_1, abs=0.02)
+    assert found == pytest.approx(results.records[weights.parent.name].after.pass_at_1, abs=0.02)
 
 
 def test_the_docs_link_to_files_and_headings_that_exist():

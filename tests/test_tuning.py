@@ -1,4 +1,4 @@
-"""How the next study's learning rates and primary learner are chosen."""
+"""How the published study's learning rates and primary learner are chosen."""
 
 import math
 from dataclasses import replace

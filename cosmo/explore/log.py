@@ -30,8 +30,13 @@ def logged_runs(folder: str | Path | None = None) -> list[Path]:
             f"{root} holds no finished run with a log of episodes. "
             "Name a results folder, a run in it, or a CosmoTrainer's output_dir."
         )
-    plainest = ("undertrained", "skills")  # for a first look
-    return sorted(runs, key=lambda run: (made[run].arm != "cosmocore", made[run].start not in plainest, run.name))
+
+    def first_look(run: Path) -> tuple[bool, bool, bool, str]:
+        """The plainest start, under the learner that sends most to the Dream Queue."""
+        own = made[run]
+        return own.arm != "cosmocore", own.start not in ("undertrained", "skills"), own.learner != "value", run.name
+
+    return sorted(runs, key=first_look)
 
 
 class EpisodeLog:

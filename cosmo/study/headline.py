@@ -58,7 +58,6 @@ def answer(results: Results) -> str:
     """The finding, with what it cannot be read without."""
     rows, said = rests_on(results), [finding(results)]
     if len(rows):
-        said += _lesser_wins(results)
         if (rows["setting"] == "whole").all():
             benchmarks = dict.fromkeys(where.partition(",")[0] for where in rows["where"])
             said.append(f"These scores are for whole functions, on {words.listed(benchmarks)}.")
@@ -78,6 +77,7 @@ def answer(results: Results) -> str:
         sizes = [words.MODELS.get(model) for model in models]
         small = f", and trained small models: {words.listed(sizes)} weights" if all(sizes) else ""
         said.append(f"We had only the paper's abstract{small}.")
+        said += _lesser_wins(results)
     if results.unfinished:
         said.append("These figures are interim: the study is unfinished.")
     return " ".join(said)

@@ -112,7 +112,7 @@ def band(axes: Axes, points: pd.DataFrame, x: str, y: str) -> None:
         label = f"an ablation of {PARENT[arm]}" if arm in PARENT and arm not in _READING_MARKERS else arm
         axes.plot(mean, linestyle=dashes, label=label, markevery=max(1, len(mean) // 6), **look(arm))
         axes.fill_between(mean.index, mean - spread, mean + spread, color=look(arm)["color"], alpha=0.1, linewidth=0)
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, min_n_ticks=1))
 
 
 def dots(axes: Axes, runs: pd.DataFrame, measure: str) -> None:

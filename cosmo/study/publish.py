@@ -135,7 +135,9 @@ def readme_blocks(results: Results) -> dict[str, str]:
     rows = main_rows(results.claims).query("claim == 'hallucination'")
     rows = rows.assign(is_whole=rows["setting"] == "whole").sort_values(["is_whole", "tasks"], ascending=False)
     table = summary.verdict_table(rows).drop(columns="Claim").replace(" failing programs", "", regex=True)
-    return {"answer": f"**What we found.** {headline.answer(results)}\n", "claims": tables.markdown(table)}
+    finding = headline.finding(results)
+    context = headline.answer(results).removeprefix(finding).strip()
+    return {"answer": f"**What we found.** {finding}\n\n{context}\n", "claims": tables.markdown(table)}
 
 
 def update_readme(readme: Path, results: Results) -> None:
