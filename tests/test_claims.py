@@ -120,7 +120,9 @@ def test_the_answer_rests_on_whole_functions_and_still_names_a_win_elsewhere(sta
     if starved:
         assert re.match("We reproduced.* gave 50% fewer.* BigCodeBench, whole functions could not test", said)
     else:
-        assert re.match("We did not.* gave 10% more.* Elsewhere it reached.* renamed.* on BigCodeBench", said)
+        assert re.match(
+            "We did not.* gave 10% more.* Elsewhere it reached.* renamed.* functions, on BigCodeBench", said
+        )
 
 
 @pytest.mark.parametrize(("primary", "gain"), [("group", "20% fewer"), ("value", "10% more")])
