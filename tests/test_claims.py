@@ -136,6 +136,17 @@ def test_the_primary_learner_decides_the_answer(primary, gain):
     assert f"gave {gain} failing programs on practised tasks and {gain} on new tasks" in headline.answer(results)
 
 
+@pytest.mark.parametrize(
+    ("gain", "said"),
+    [(-0.1, "from 10% more to 20% fewer"), (0, "from no change to 20% fewer"), (0.1, "10% to 20% fewer")],
+)
+def test_the_answer_gives_the_range_of_the_settings_that_it_rests_on(gain, said):
+    results, others = study(improved_by(0.2)), study(improved_by(gain), setting="skills")
+    results.records |= {f"{name}-skills": record for name, record in others.records.items()}
+    results.variants |= {f"{name}-skills": "" for name in others.records}
+    assert f"gave {said} failing programs" in headline.answer(results)
+
+
 def test_the_answer_names_a_clear_gain_that_is_short_of_the_papers():
     said = headline.answer(study(improved_by(0.2)))
     assert re.search(r"clear but smaller gain in \d of 4 comparisons, at most 20% fewer failing programs", said)

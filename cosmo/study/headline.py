@@ -118,4 +118,4 @@ def _by_tasks(
 
 def _range(gains: pd.Series, paper: float, better: str, worse: str) -> str:
     said = words.span(gains.min(), gains.max(), better, worse, paper)
-    return f"from {said}" if better in said and worse in said else said
+    return f"from {said}" if gains.min() <= 0 <= gains.max() else said
