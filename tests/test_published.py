@@ -34,9 +34,7 @@ def test_the_runs_are_those_of_the_controlled_profile(results):
 
     planned = {told(one.run, one.run.arm) for plans in load_profile("controlled").plans.values() for one in plans}
     made = {told(record.settings, record.settings.arm) for record in results.records.values()}
-    to_come = {"humaneval": {3}}  # as docs/protocol.md lists them
-    missing = {one for one in planned if one[4] in to_come.get(one[0], ())}
-    assert made == planned - missing and results.unfinished
+    assert made == planned and not results.unfinished
     assert {path.name for path in (PUBLISHED / "runs").iterdir()} == set(results.records)
 
 
