@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ import psutil
 import pytest
 import toy
 from examples import ROOT, block
+from jupyter_client.connect import LocalPortCache
 from transformers import ByT5Tokenizer
 
 from cosmo.errors import CosmoError
@@ -209,6 +211,20 @@ def test_an_unknown_parameter_is_an_error_until_it_is_mended(cells, unknown):
         assert check_parameters(cells, ["steps"]) is None
 
 
+def write_notebook(path, *sources):
+    cells = [nbformat.v4.new_code_cell(source) for source in sources]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}}), path)
+    return path
+
+
+def test_kernels_start_side_by_side_although_the_port_that_jupyter_picks_is_taken(tmp_path, monkeypatch):
+    notebook = write_notebook(tmp_path / "in.ipynb", "import os; os.getpid()")
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr(LocalPortCache, "find_available_port", lambda *_: taken.getsockname()[1])
+        done = execute([Job(notebook, tmp_path / f"{name}.ipynb", {}) for name in "ab"])
+    assert len({one.cells[-1].outputs[0].data["text/plain"] for one in done}) == 2
+
+
 def test_a_notebook_that_stops_early_leaves_nothing_that_looks_finished(tmp_path):
     jobs = [Job(ROOT / "notebooks" / "humaneval.ipynb", tmp_path / "misspelt.ipynb", {"step": 5}, live=False)]
     for name, source in {
@@ -216,10 +232,7 @@ def test_a_notebook_that_stops_early_leaves_nothing_that_looks_finished(tmp_path
         "exit": "import sys; sys.exit(0)",
         "death": "import os; os._exit(0)",
     }.items():
-        cells = [nbformat.v4.new_code_cell(code) for code in (source, "1")]
-        notebook = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
-        nbformat.write(notebook, tmp_path / f"in-{name}.ipynb")
-        jobs.append(Job(tmp_path / f"in-{name}.ipynb", tmp_path / f"{name}.ipynb", {}))
+        jobs.append(Job(write_notebook(tmp_path / f"in-{name}.ipynb", source, "1"), tmp_path / f"{name}.ipynb", {}))
     for job in jobs:
         job.output.write_text("from an earlier run")
     with pytest.raises(CosmoError, match=r"Unknown parameter step(.|\n)*did not finish"):

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import tempfile
+import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import psutil
+from traitlets.config import Config
 
 from cosmo import errors
 from cosmo.errors import CosmoError, require
@@ -68,7 +70,9 @@ def _execute(job: Job, kernel: str) -> "NotebookNode":
         notebook.cells = [cell for cell in notebook.cells if LIVE not in cell.metadata.get("tags", ())]
     shown = {"stdout_file": sys.stdout, "stderr_file": sys.stderr, "progress_bar": False}
     try:
-        done = papermill.execute_notebook(notebook, str(failed), job.parameters, kernel_name=kernel, **shown)
+        done = papermill.execute_notebook(
+            notebook, str(failed), job.parameters, kernel_name=kernel, config=_own_sockets(), **shown
+        )
     except papermill.PapermillExecutionError as error:
         cause = error.evalue if hasattr(errors, error.ename) else f"{error.ename}: {error.evalue}"
         raise CosmoError(f"{cause}\n{name} did not finish: see {failed}") from None
@@ -82,6 +86,15 @@ def _execute(job: Job, kernel: str) -> "NotebookNode":
     write_text(job.output, nbformat.writes(done))
     failed.unlink()
     return done
+
+
+def _own_sockets() -> Config:
+    """Jupyter picks a kernel's TCP ports before it starts, and it dies if another process takes one in between.
+
+    Linux has sockets that go by a name alone. A socket file would fail where the temporary folder's path is long.
+    """
+    named = {"transport": "ipc", "ip": f"@cosmo-{uuid.uuid4().hex}"}
+    return Config(KernelManager=named if sys.platform == "linux" else {})
 
 
 @contextmanager
