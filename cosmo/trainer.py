@@ -195,7 +195,11 @@ class CosmoTrainer(GRPOTrainer):
         mask, mode = batch["completion_mask"], "train" if self.model.training else "eval"
         rows = batches.unpad(batch["completion_ids"], mask)
         is_cut = mask.new_tensor([not self.engine.ends(ids) and ids[-1] != self.engine.pad_id for ids in rows])
-        self._metrics[mode]["completions/clipped_ratio"][-1] = self.accelerator.gather(is_cut).float().mean().item()
+        all_cut, lengths = self.accelerator.gather((is_cut.bool(), mask.sum(1)))
+        self._metrics[mode]["completions/clipped_ratio"][-1] = all_cut.float().mean().item()
+        ended = lengths[~all_cut].tolist() or [0]
+        for name, value in {"mean": sum(ended) / len(ended), "min": min(ended), "max": max(ended)}.items():
+            self._metrics[mode][f"completions/{name}_terminated_length"][-1] = float(value)
         if self.args.mask_truncated_completions:
             batch["completion_mask"] = mask * (1 - is_cut[:, None])
             batch["num_items_in_batch"] = self.accelerator.reduce(loss_mask(batch).sum(), "sum")

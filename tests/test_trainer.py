@@ -1,6 +1,7 @@
 """The method, through real `train()`."""
 
 import math
+import statistics
 from collections import Counter
 from types import SimpleNamespace
 
@@ -373,16 +374,20 @@ def test_rows_that_nothing_scored_are_not_kept(tmp_path):
 @pytest.mark.parametrize("fast", [True, False])
 def test_a_stop_string_ends_a_completion_and_does_not_truncate_it(tmp_path, fast):
     def reward(completion_ids, **_):
-        written.extend(map(toy.tokenizer().decode, completion_ids))
+        steps.append(completion_ids)
         return [float(len(ids)) for ids in completion_ids]
 
-    written, options = [], {"stop_strings": ["b", "cd"], "max_completion_length": 3, "mask_truncated_completions": True}
+    steps, options = [], {"stop_strings": ["b", "cd"], "max_completion_length": 3, "mask_truncated_completions": True}
     run = toy.trained(tmp_path, arm="uniform", reward=reward, fast_paths=fast, night_steps=1, **options)
+    written = [toy.tokenizer().decode(ids) for step in steps for ids in step]
     assert not any("b" in text[:-1] or "cd" in text[:-1] for text in written)
     ended = [text for text in written if text.endswith(("b", "cd", "<eos>"))]
     assert [toy.tokenizer().decode(episode.completion_ids) for episode in run.buffer.episodes] == ended != written
     assert any(text.endswith("b") for text in ended)
     assert sum(toy.logged(run, "completions/clipped_ratio")) * 8 == len(written) - len(ended)
+    by_step = [[len(ids) for ids in step if toy.tokenizer().decode(ids) in ended] or [0] for step in steps]
+    for name, summary in {"mean": statistics.mean, "min": min, "max": max}.items():
+        assert toy.logged(run, f"completions/{name}_terminated_length") == pytest.approx([*map(summary, by_step)])
 
 
 @pytest.mark.parametrize("bad", [{"arm": "cosmo"}, {"priority_share": 1.5}, {"reward_range": [1, 0]}])
