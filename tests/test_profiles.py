@@ -19,6 +19,18 @@ def test_every_profile_has_every_experiment(name):
     assert all(planned.run.split == "test" for plan in plans.values() for planned in plan)
 
 
+def test_full_is_the_published_study_at_a_larger_size():
+    sizes = ["steps", "prompts_per_step", "group_size", "micro_batch", "trained_layers", "eval_every", "save_every"]
+    sizes += ["samples", "repairs", "pool", "task_count", "task_ids"]
+    published, full = (load_profile(name).plans for name in ("controlled", "full"))
+    for experiment, plans in published.items():
+        larger = {(one.run.arm, one.run.seed): one.run for one in full[experiment]}
+        arms = {one.run.arm for one in plans if one.run.learner == "value"}
+        assert {arm for arm, _ in larger} == arms
+        for run in (one.run for one in plans if one.run.model):
+            assert replace(larger[run.arm, run.seed], **{size: getattr(run, size) for size in sizes}) == run
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_sweep_over_a_base(tmp_path, encoding):
     text = 'base = "quick"\r\n[miniworld]\r\narms = ["uniform"]\r\n'
