@@ -162,7 +162,7 @@ def verdicts(claims: pd.DataFrame, *title: str) -> Figure:
     if claims["tasks"].nunique() > 1:
         lines += "\n" + claims["tasks"] + " tasks"
     rows = claims.assign(line=lines, claim=[CLAIMS[name]["title"] for name in claims["claim"]])
-    height = 0.5 + 0.17 * sum(1.8 + line.count("\n") for line in lines.unique())
+    height = 0.5 + 0.17 * lines.nunique() * (1.8 + lines.str.count("\n").max())  # the lines are evenly spaced
     figure, every = panels(rows, ["claim"], *title, "Bars are 95% intervals", height=height, sharey=True)
     for axes, own in every:
         effects(axes, own, "line", lines.unique().tolist())
