@@ -137,10 +137,10 @@ def effects(axes: Axes, rows: pd.DataFrame, by: str, lines: Sequence[str] = (), 
     for _, row in rows.iterrows():
         style, name = look(row["arm"]), row["arm"].replace("cosmocore", "cosmocore (the paper's method)")
         line = lines.index(row[by]) + apart * (arms.index(row["arm"]) - (len(arms) - 1) / 2)
-        ends = np.clip([row["ci_low"], row["ci_high"]], -9, 9)
-        dashes, label = ("-", None) if np.abs(ends).max() < 9 else (":", "no interval can be given")
+        ends = [row["ci_low"], row["ci_high"]]
+        dashes, label = ("-", None) if np.isfinite(ends).all() else (":", "no interval can be given")
         if row.get("why_unbounded") != EQUAL:  # two arms with the very same scores get a point and no bar
-            axes.plot(ends, [line] * 2, color=style["color"], linestyle=dashes, label=label)
+            axes.plot(np.clip(ends, -9, 9), [line] * 2, color=style["color"], linestyle=dashes, label=label)
         axes.plot(row["estimate"], line, linestyle="none", label=None if by == "arm" else name, **style)
         if abs(row["estimate"]) > reach:
             edge, side = math.copysign(0.98 * reach, row["estimate"]), "right" if row["estimate"] > 0 else "left"
